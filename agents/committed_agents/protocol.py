@@ -1,0 +1,147 @@
+"""All that an agent and the runner know of each other."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Protocol, Self, TypeAlias, runtime_checkable
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.spaces import Discrete
+from numpy.typing import ArrayLike, NDArray
+
+from committed_gym import checks, discount_of, horizon_of
+
+Env: TypeAlias = gym.Env[Any, Any]
+
+#: An env that has no discount of its own is learned at this one, and scored undiscounted.
+FOREIGN_DISCOUNT = 0.99
+#: An env that has no limit on its episodes gets this one.
+FOREIGN_HORIZON = 1000
+
+
+class Policy(Protocol):
+    """Acts in a Gymnasium loop: `reset()` before each episode, then one call per observation.
+
+    The policy that `learn` returns may have `logs`, a dict of `(step, value)` rows by name, which
+    the run keeps as `run.logs`.
+    """
+
+    def reset(self) -> None:
+        """Forget the episode so far."""
+
+    def __call__(self, observation: Any, /) -> Any:
+        """The action to take."""
+
+
+@runtime_checkable
+class StorablePolicy(Policy, Protocol):
+    """A policy that `Run.save` can store. `registry.POLICIES` maps its `kind` to its class."""
+
+    kind: ClassVar[str]
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        """Everything that the policy needs in order to act."""
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        """The inverse of `to_arrays`."""
+
+
+#: `report(step, get_policy)`. The runner calls `get_policy` only where `step` is a checkpoint.
+Report: TypeAlias = Callable[[int, Callable[[], Policy]], None]
+
+
+class Agent(Protocol):
+    """A learner's settings and its training loop.
+
+    Two members are optional. `check(env, steps)` raises before any seed starts if the agent cannot
+    take the job. `has_memory = True` says that its policies are not tables, so that they are
+    scored by episodes and at fewer checkpoints.
+    """
+
+    def learn(self, env: Env, *, steps: int, seed: int, report: Report) -> Policy:
+        """Take `steps` steps, call `report` after each, and return the greedy policy."""
+
+
+class TablePolicy:
+    """Greedy in a copy of a table of action values. Tied actions are equally likely.
+
+    Args:
+        q: A row for each observation, with or without the terminal one.
+        first_observation: The `start` of the env's observation space.
+        first_action: The `start` of the env's action space.
+        seed: Seeds the choice among tied actions.
+    """
+
+    kind: ClassVar[str] = "table"
+
+    def __init__(
+        self, q: ArrayLike, first_observation: int = 0, first_action: int = 0, seed: int = 0
+    ) -> None:
+        self.q = checks.floats("q", q)
+        if self.q.ndim != 2 or self.q.size == 0:
+            raise ValueError(f"q must have shape (observations, actions), got {self.q.shape}")
+        if np.isnan(self.q).any():
+            raise FloatingPointError("q holds NaN: the learner has diverged")
+        self.q.flags.writeable = False
+        self.first_observation = int(first_observation)
+        self.first_action = int(first_action)
+        self._seed = seed
+        self._random: np.random.Generator | None = None
+        self._best: dict[int, list[int]] = {}
+
+    def reset(self) -> None:
+        """A table has no memory to forget."""
+
+    def __call__(self, observation: Any, /) -> int:
+        """One of the best actions for this observation."""
+        row = int(observation) - self.first_observation
+        best = self._best.get(row)
+        if best is None:
+            checks.whole("the table's row for this observation", row, 0, len(self.q) - 1)
+            best = (np.flatnonzero(greedy(self.q[row])) + self.first_action).tolist()
+            self._best[row] = best
+        if len(best) == 1:
+            return best[0]
+        self._random = self._random or np.random.default_rng(self._seed)
+        return best[int(self._random.random() * len(best))]
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        """The table, and where the spaces start."""
+        return {"q": self.q, "first": np.array([self.first_observation, self.first_action])}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        """The inverse of `to_arrays`."""
+        return cls(arrays["q"], *arrays["first"])
+
+
+def greedy(q: checks.Floats) -> checks.Bools:
+    """Which actions, along the last axis, have the highest value."""
+    best: checks.Bools = q == q.max(axis=-1, keepdims=True)
+    return best
+
+
+def learning_discount(env: Env, setting: float | None) -> float:
+    """An agent's own discount if it has one, else the env's, else `FOREIGN_DISCOUNT`."""
+    discount = discount_of(env) if setting is None else setting
+    return FOREIGN_DISCOUNT if discount is None else discount
+
+
+def episode_limit(env: Env) -> int:
+    """The most steps that an episode takes under the runner."""
+    return horizon_of(env) or FOREIGN_HORIZON
+
+
+def discrete_spaces(env: Env) -> tuple[Discrete[Any], Discrete[Any]]:
+    """The observation and action spaces of an env that a table can cover."""
+    observations, actions = env.observation_space, env.action_space
+    if not isinstance(observations, Discrete):
+        raise ValueError(
+            f"a tabular agent needs Discrete observations, got {observations}. "
+            "Map them to features with committed_gym.wrappers.Aggregate"
+        )
+    if not isinstance(actions, Discrete):
+        raise ValueError(f"a tabular agent needs Discrete actions, got {actions}")
+    return observations, actions

@@ -1,0 +1,1 @@
+"""Agents that learn a table of action values."""

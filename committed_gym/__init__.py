@@ -1,0 +1,13 @@
+"""Gymnasium environments that show only features of their state, and their exact analysis.
+
+Importing this package registers the ids in the namespace `committed_gym/`.
+"""
+
+from committed_gym.env import ModelEnv
+from committed_gym.model import Model
+from committed_gym.registration import register_catalog, register_model
+from committed_gym.stack import discount_of, horizon_of, model_of
+
+__all__ = ["Model", "ModelEnv", "discount_of", "horizon_of", "model_of", "register_model"]
+
+register_catalog()

@@ -1,0 +1,83 @@
+"""The Gymnasium view of a `Model`."""
+
+import operator
+from bisect import bisect_right
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.spaces import Discrete
+
+from committed_gym import checks
+from committed_gym.model import MAX_HORIZON, Model
+
+
+class ModelEnv(gym.Env[Any, Any]):
+    """Steps a `Model` and shows only its features.
+
+    Observations are `Discrete(n_features + 1)`; the last one is shown on termination. The episode
+    is truncated after `horizon` steps, by default the model's `default_horizon`. `info` is empty.
+
+    Attributes:
+        state: The hidden state, for probes. It is None before the first reset, and
+            `model.terminal` after termination.
+    """
+
+    metadata = {"render_modes": [], "render_fps": 4}  # noqa: RUF012
+
+    def __init__(
+        self, model: Model, horizon: int | None = None, render_mode: str | None = None
+    ) -> None:
+        if not isinstance(model, Model):
+            raise TypeError(f"model must be a Model, got {model!r}")
+        if render_mode is not None:
+            checks.choice("render_mode", render_mode, self.metadata["render_modes"])
+        self.model = model
+        horizon = model.default_horizon if horizon is None else horizon
+        self.horizon = checks.whole("horizon", horizon, 1, MAX_HORIZON)
+        self.render_mode = render_mode
+        self.observation_space = Discrete(model.n_features + 1)
+        self.action_space = Discrete(model.n_actions)
+        self.state: int | None = None
+        self._elapsed = 0
+        self._n_actions = model.n_actions
+        self._terminal = model.terminal
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[int, dict[str, Any]]:
+        """Start an episode."""
+        if seed is not None:
+            super().reset(seed=checks.whole("seed", seed, 0))
+        outcome = self.model.sampler.rows[-1]
+        self.state, observation, _ = self._draw(outcome) if outcome[0] is None else outcome
+        self._elapsed = 0
+        return observation, {}
+
+    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
+        """Take one transition of the model."""
+        if type(action) is not int or not 0 <= action < self._n_actions:
+            action = action_index(action, self._n_actions)
+        state = self.state
+        if state is None or state == self._terminal:
+            raise gym.error.ResetNeeded("no episode is running: call reset() before step()")
+        outcome = self.model.sampler.rows[state * self._n_actions + action]
+        state, observation, reward = self._draw(outcome) if outcome[0] is None else outcome
+        self.state = state
+        self._elapsed += 1
+        if state == self._terminal:
+            return observation, reward, True, False, {}
+        return observation, reward, False, self._elapsed >= self.horizon, {}
+
+    def _draw(self, row: tuple[Any, ...]) -> Any:
+        _, cumulative, outcomes = row
+        return outcomes[bisect_right(cumulative, self.np_random.random())]
+
+
+def action_index(action: Any, n_actions: int) -> int:
+    """An action as a Python int. Other libraries pass NumPy integers, 0-d arrays and tensors."""
+    try:
+        if 0 <= (index := operator.index(action)) < n_actions:
+            return index
+    except TypeError:
+        pass
+    raise ValueError(f"action must be a whole number from 0 to {n_actions - 1}, got {action!r}")

@@ -1,0 +1,1 @@
+"""The catalog. Each finite environment is one function that returns a `Model`."""

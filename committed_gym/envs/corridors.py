@@ -1,0 +1,60 @@
+"""The corridors of EVM Fig. 1."""
+
+from committed_gym import checks
+from committed_gym.model import MAX_STATES, Model, Outcome
+
+
+def corridor(length: int = 10, left_reward: float = -1.0, discount: float = 1.0) -> Model:
+    """A start cell and a corridor whose cells all look alike (EVM Fig. 1a).
+
+    Observations: 0 the start, 1 the corridor.
+    Actions: 0 left, 1 right.
+    Rewards: -1 for entering a corridor cell, 0 for entering the start.
+    Episode end: left from the start pays `left_reward`, and right from the last cell pays
+    `length`. The horizon is max(1000, 20 * length).
+
+    Args:
+        length: The number of corridor cells.
+        left_reward: What the door beside the start pays.
+        discount: The discount of returns.
+    """
+    length = checks.whole("length", length, 1, MAX_STATES - 1)
+    left_reward = checks.real("left_reward", left_reward)
+
+    def enter(cell: int) -> list[Outcome]:
+        if cell < 0:
+            return [(1.0, 0, left_reward, True)]
+        if cell > length:
+            return [(1.0, length, length, True)]
+        return [(1.0, cell, -1.0 if cell else 0.0, False)]
+
+    cells = range(length + 1)
+    return Model.from_table(
+        [[enter(cell - 1), enter(cell + 1)] for cell in cells],
+        start=[1.0] + [0.0] * length,
+        features=[0] + [1] * length,
+        discount=discount,
+        default_horizon=max(1000, 20 * length),
+        positions=[(cell, 0) for cell in cells],
+        feature_names=["start", "corridor"],
+        action_names=["left", "right"],
+    )
+
+
+def two_entrance_corridor(
+    length: int = 10, left_reward: float = -1.0, discount: float = 1.0
+) -> Model:
+    """The corridor with a recognisable last cell, so it is entered from both ends (EVM Fig. 1b).
+
+    Observations: 0 the start, 1 the corridor, 2 its last cell.
+    Actions, rewards and episode end: as in the corridor.
+
+    Args:
+        length: The number of cells after the start, at least 3.
+        left_reward: What the door beside the start pays.
+        discount: The discount of returns.
+    """
+    length = checks.whole("length", length, 3, MAX_STATES - 1)
+    return corridor(length, left_reward, discount).replace(
+        features=[0] + [1] * (length - 1) + [2], feature_names=["start", "corridor", "end"]
+    )

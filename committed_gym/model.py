@@ -1,0 +1,295 @@
+"""A finite environment as immutable data."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import reprlib
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from committed_gym import checks
+from committed_gym.checks import Floats, Ints
+from committed_gym.sampling import Sampler
+
+#: The most hidden states, and the most features, that a model may have.
+MAX_STATES = 2_000_000
+#: The longest horizon, far above any episode that can be simulated.
+MAX_HORIZON = 10**9
+
+Outcome: TypeAlias = tuple[float, int, float, bool]
+_Row: TypeAlias = Sequence[Sequence[Outcome]] | Mapping[int, Sequence[Outcome]]
+Table: TypeAlias = Sequence[_Row] | Mapping[int, _Row]
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Model:
+    """An episodic MDP whose states the agent sees only through features (EVM section 2).
+
+    `Model.from_table` is the usual way to make one. The constructor takes the transitions as five
+    arrays of equal length: in `state[i]`, `action[i]` leads with `probability[i]` to
+    `next_state[i]` and pays `reward[i]`. A next state equal to the number of states, `terminal`,
+    ends the episode. Transitions are stored sorted, with equal ones merged, impossible ones
+    dropped and each row normalised. All arrays are read-only.
+
+    Attributes:
+        start: The probability that an episode starts in each state.
+        features: The feature that each state shows.
+        discount: The discount of returns, from 0 to 1.
+        n_features: By default one more than the largest feature.
+        default_horizon: Where a `ModelEnv` truncates unless it is given a horizon.
+        positions: A (column, row) for each state in pictures. Without them it is drawn as a graph.
+        state_names, feature_names, action_names: Text for reports and pictures.
+    """
+
+    state: Ints
+    action: Ints
+    probability: Floats
+    next_state: Ints
+    reward: Floats
+    start: Floats
+    features: Ints
+    discount: float = 1.0
+    n_features: int = 0
+    default_horizon: int = 1000
+    positions: Floats | None = None
+    state_names: Sequence[str] | None = None
+    feature_names: Sequence[str] | None = None
+    action_names: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        self._set(features=_indices("features", self.features, MAX_STATES))
+        checks.whole("the number of states", self.n_states, 1, MAX_STATES)
+        shown = int(self.features.max()) + 1
+        self._set(
+            start=checks.distributions("start", self.start, (self.n_states,)),
+            discount=checks.real("discount", self.discount, 0, 1),
+            n_features=checks.whole("n_features", self.n_features or shown, shown, MAX_STATES),
+            default_horizon=checks.whole("default_horizon", self.default_horizon, 1, MAX_HORIZON),
+            state=_indices("state", self.state, self.n_states),
+            action=_indices("action", self.action, MAX_STATES),
+            next_state=_indices("next_state", self.next_state, self.n_states + 1),
+            probability=checks.floats("probability", self.probability),
+            reward=checks.floats("reward", self.reward),
+        )
+        self._check_transitions()
+        self._sort_transitions()
+        self._check_labels()
+
+    @classmethod
+    def from_table(
+        cls,
+        table: Table,
+        start: ArrayLike,
+        features: ArrayLike | None = None,
+        discount: float = 1.0,
+        **details: Any,
+    ) -> Model:
+        """Make a model from a table in the style of Gymnasium's toy text.
+
+        `table[state][action]` lists `(probability, next_state, reward, terminated)`. Without
+        `features`, each state is its own. `details` are the class's other attributes.
+
+        >>> table = [[[(1.0, 1, 0.0, False)]], [[(0.5, 0, 0.0, False), (0.5, 1, 2.0, True)]]]
+        >>> Model.from_table(table, start=[1, 0], features=[0, 0])
+        Model(states=2, features=1, actions=1, discount=1)
+        """
+        n_states = checks.whole("the number of states in table", len(table), 1, MAX_STATES)
+        features = np.arange(n_states) if features is None else checks.floats("features", features)
+        if features.shape != (n_states,):
+            raise ValueError(
+                f"features must give one feature for each of the {n_states} states, "
+                f"got shape {features.shape}"
+            )
+        state, action, probability, next_state, reward, terminated = _flatten(table)
+        outside = ~((next_state >= 0) & (next_state < n_states) & (next_state % 1 == 0))
+        if outside.any():
+            i = outside.argmax()
+            raise ValueError(
+                f"table[{state[i]:.0f}][{action[i]:.0f}] has next state {next_state[i]:g}, "
+                f"but a next state must be a whole number from 0 to {n_states - 1}"
+            )
+        arrays: dict[str, Any] = {
+            "state": state,
+            "action": action,
+            "next_state": np.where(terminated, n_states, next_state),
+            "start": start,
+            "features": features,
+        }
+        return cls(probability=probability, reward=reward, discount=discount, **arrays, **details)
+
+    def replace(self, **changes: Any) -> Model:
+        """A copy with some attributes changed. New `features` drop the old count and names."""
+        if "features" in changes:
+            changes = {"n_features": 0, "feature_names": None} | changes
+        return dataclasses.replace(self, **changes)
+
+    def fully_observed(self) -> Model:
+        """The twin in which each state is its own feature."""
+        return self.replace(features=np.arange(self.n_states), feature_names=self.state_names)
+
+    @property
+    def n_states(self) -> int:
+        """The number of hidden states, without the terminal one."""
+        return len(self.features)
+
+    @property
+    def terminal(self) -> int:
+        """The `next_state` of a transition that ends the episode."""
+        return len(self.features)
+
+    @cached_property
+    def n_actions(self) -> int:
+        """The number of actions, which is the same in every state."""
+        return int(self.action.max(initial=0)) + 1
+
+    @cached_property
+    def row(self) -> Ints:
+        """`state * n_actions + action` of each transition."""
+        return _frozen(self.state * self.n_actions + self.action)
+
+    @cached_property
+    def offsets(self) -> Ints:
+        """Row r has the transitions from `offsets[r]` up to `offsets[r + 1]`."""
+        return _frozen(np.concatenate([[0], np.bincount(self.row).cumsum()]))
+
+    @cached_property
+    def observations(self) -> Ints:
+        """`features`, and after them the terminal observation, to be indexed by `next_state`."""
+        return _frozen(np.append(self.features, self.n_features))
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        """The cumulative tables from which every simulation of this model draws."""
+        return Sampler(self)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the decision problem, without names, positions or the default horizon."""
+        digest = hashlib.sha256(repr((self.n_states, self.n_actions, self.discount)).encode())
+        for array in (self.row, self.next_state, self.observations):
+            digest.update(array.astype("<i8").tobytes())
+        for values in (self.probability, self.reward, self.start):
+            digest.update(values.astype("<f8").tobytes())
+        return digest.hexdigest()
+
+    def __repr__(self) -> str:
+        return (
+            f"Model(states={self.n_states}, features={self.n_features}, "
+            f"actions={self.n_actions}, discount={self.discount:g})"
+        )
+
+    def __deepcopy__(self, memo: object) -> Model:
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._set(**state)
+
+    def _set(self, **values: Any) -> None:
+        for name, value in values.items():
+            stored = _frozen(value) if isinstance(value, np.ndarray) else value
+            object.__setattr__(self, name, stored)
+
+    def _check_transitions(self) -> None:
+        arrays = (self.state, self.action, self.probability, self.next_state, self.reward)
+        if len({array.shape for array in arrays}) > 1:
+            raise ValueError(
+                "state, action, probability, next_state and reward must have one length, "
+                f"got shapes {[array.shape for array in arrays]}"
+            )
+        for name, values, valid, wanted in (
+            ("reward", self.reward, np.isfinite(self.reward), "a finite number"),
+            ("probability", self.probability, self.probability >= 0, "from 0 to 1"),
+        ):
+            if not valid.all():
+                i = valid.argmin()
+                raise ValueError(
+                    f"state {self.state[i]}, action {self.action[i]}: "
+                    f"the {name} must be {wanted}, got {values[i]}"
+                )
+        # With more rows than transitions, one of the first len + 1 rows is empty.
+        rows = min(self.n_states * self.n_actions, len(self.row) + 1)
+        sums = np.bincount(np.minimum(self.row, rows), self.probability, rows)[:rows]
+        if (wrong := np.abs(sums - 1) > checks.SUM_TOLERANCE).any():
+            state, action = divmod(int(wrong.argmax()), self.n_actions)
+            raise ValueError(
+                f"state {state}, action {action}: the probabilities must sum to 1, "
+                f"got {sums[wrong.argmax()]:g}"
+            )
+
+    def _sort_transitions(self) -> None:
+        order = np.lexsort((self.reward, self.row * (self.n_states + 1) + self.next_state))
+        order = order[self.probability[order] > 0]
+        row, next_state, reward = self.row[order], self.next_state[order], self.reward[order]
+        first = np.ones(len(order), dtype=bool)
+        first[1:] = (np.diff(row) != 0) | (np.diff(next_state) != 0) | (reward[1:] != reward[:-1])
+        probability = np.add.reduceat(self.probability[order], np.flatnonzero(first))
+        row = row[first]
+        self._set(
+            row=row,
+            state=row // self.n_actions,
+            action=row % self.n_actions,
+            next_state=next_state[first],
+            reward=reward[first] + 0.0,  # -0.0 would change the fingerprint
+            probability=probability / np.bincount(row, probability)[row],
+        )
+
+    def _check_labels(self) -> None:
+        counts = {"state": self.n_states, "feature": self.n_features, "action": self.n_actions}
+        for kind, count in counts.items():
+            if (names := getattr(self, f"{kind}_names")) is not None:
+                if len(names) != count:
+                    raise ValueError(f"{kind}_names must have {count} names, got {len(names)}")
+                self._set(**{f"{kind}_names": tuple(map(str, names))})
+        if self.positions is not None:
+            positions = checks.floats("positions", self.positions)
+            if positions.shape != (self.n_states, 2) or not np.isfinite(positions).all():
+                raise ValueError(
+                    f"positions must be a finite (column, row) for each of the {self.n_states} "
+                    f"states, got {reprlib.repr(positions.tolist())}"
+                )
+            self._set(positions=positions)
+
+
+def _frozen(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    array.flags.writeable = False
+    return array
+
+
+def _indices(name: str, values: ArrayLike, count: int) -> Ints:
+    array = checks.floats(name, values)
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be a list of whole numbers, got shape {array.shape}")
+    valid = (array >= 0) & (array < count) & (array == np.floor(array))
+    if not valid.all():
+        i = valid.argmin()
+        raise ValueError(
+            f"{name}[{i}] must be a whole number from 0 to {count - 1:,}, got {array[i]:g}"
+        )
+    return array.astype(np.int64)
+
+
+def _flatten(table: Table) -> Floats:
+    """The columns state, action, probability, next state, reward and terminated of a table."""
+    flat: list[float] = []
+    state = action = 0
+    try:
+        n_actions = len(table[0])
+        for state in range(len(table)):
+            for action in range(max(n_actions, len(table[state]))):
+                # An empty list counts as a row that sums to 0.
+                for chance, target, reward, ends in table[state][action] or [(0, 0, 0, False)]:
+                    flat += state, action, chance, target, reward, ends
+    except (LookupError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"table[{state}][{action}] must be a list of (probability, next_state, reward, "
+            f"terminated), with the same actions in every state ({error})"
+        ) from None
+    return checks.floats("the outcomes in table", flat).reshape(-1, 6).T

@@ -1,0 +1,33 @@
+"""Seeded random models, shared by the tests and the benchmarks."""
+
+import numpy as np
+
+from committed_gym import Model
+
+
+def random_model(seed, states=6, features=3, actions=2, successors=2, ending=0.2, discount=1.0):
+    """Each action has random successors with normal rewards, and ends with chance `ending`.
+
+    With one successor the model is deterministic, and a share `ending` of its actions end.
+    """
+    random = np.random.default_rng(seed)
+    rows = states * actions
+    next_state = random.integers(states, size=(rows, successors))
+    probability = random.dirichlet(np.ones(successors), size=rows)
+    if successors == 1:
+        next_state[random.random(rows) < ending] = states
+    else:
+        next_state = np.column_stack([next_state, np.full(rows, states)])
+        probability = np.column_stack([probability * (1 - ending), np.full(rows, ending)])
+    row = np.repeat(np.arange(rows), next_state.shape[1])
+    shown = np.concatenate([np.arange(features), random.integers(features, size=states - features)])
+    return Model(
+        state=row // actions,
+        action=row % actions,
+        probability=probability.ravel(),
+        next_state=next_state.ravel(),
+        reward=random.normal(size=len(row)),
+        start=np.arange(states) == 0,
+        features=random.permutation(shown),
+        discount=discount,
+    )
