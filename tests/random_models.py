@@ -31,3 +31,25 @@ def random_model(seed, states=6, features=3, actions=2, successors=2, ending=0.2
         features=random.permutation(shown),
         discount=discount,
     )
+
+
+def awkward_model(seed):
+    """A tiny model with ties, and with cycles that are free, lose, gain or break even."""
+    random = np.random.default_rng(seed)
+    states, actions = random.integers(1, 6), random.integers(1, 4)
+    rewards = [[0, 0, 0, 1], [0, -1], [-1, -1, -1, 0, 1], [-2, -1, 0, 0, 1, 2]][seed % 4]
+
+    def row():
+        count = random.choice([1, 1, 2])
+        return [
+            (1 / count, random.integers(states), random.choice(rewards), random.random() < 0.2)
+            for _ in range(count)
+        ]
+
+    starts = np.maximum(random.random(states) < 0.3, np.arange(states) == 0)
+    return Model.from_table(
+        [[row() for _ in range(actions)] for _ in range(states)],
+        start=starts / starts.sum(),
+        features=random.integers(3, size=states),
+        discount=random.choice([1, 1, 1, 0.9, 0]),
+    )

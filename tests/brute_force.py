@@ -1,0 +1,59 @@
+"""Slow, dense reference computations that share no code with the package's solvers."""
+
+import itertools
+
+import numpy as np
+
+
+def dense(model):
+    """T[state, action, next state], with the terminal state last, and R[state, action]."""
+    chances = np.zeros((model.n_states, model.n_actions, model.n_states + 1))
+    np.add.at(chances, (model.state, model.action, model.next_state), model.probability)
+    rewards = np.zeros((model.n_states, model.n_actions))
+    np.add.at(rewards, (model.state, model.action), model.probability * model.reward)
+    return chances, rewards
+
+
+def value(model, policy, horizon=None):
+    chances, rewards = dense(model)
+    policy = np.asarray(policy)
+    table = (np.eye(model.n_actions)[policy] if policy.ndim == 1 else policy)[model.features]
+    moves = np.einsum("sa,sat->st", table, chances)
+    ends, moves, pays = moves[:, -1], moves[:, :-1], (table * rewards).sum(axis=1)
+    size = model.n_states
+    if horizon is not None:
+        values = np.zeros(size)
+        for _ in range(horizon):
+            values = pays + model.discount * moves @ values
+        return model.start @ values
+    if model.discount < 1:
+        return model.start @ np.linalg.solve(np.eye(size) - model.discount * moves, pays)
+    reach = np.linalg.matrix_power(np.eye(size) + (moves > 0), size) > 0
+    closed = (reach <= reach.T).all(axis=1) & (reach @ ends == 0)
+    gains = []
+    for state in np.flatnonzero(closed & (model.start @ reach > 0)):
+        cycle = reach[state]
+        if np.abs(pays[cycle]).max() > 1e-13:
+            roots, vectors = np.linalg.eig(moves[cycle][:, cycle].T)
+            stationary = np.abs(vectors[:, np.abs(roots - 1).argmin()])
+            gains.append(stationary @ pays[cycle] > 1e-10)
+    if gains:
+        return np.inf if all(gains) else -np.inf
+    system = np.eye(size) - moves * ~closed[:, None]
+    return model.start @ np.linalg.solve(system, pays * ~closed)
+
+
+def all_values(model):
+    """The value of every deterministic reactive policy."""
+    policies = itertools.product(range(model.n_actions), repeat=model.n_features)
+    return {policy: value(model, policy) for policy in policies}
+
+
+def best_value(model):
+    return max(all_values(model).values())
+
+
+def optimal_policies(model):
+    values = all_values(model)
+    best = max(values.values())
+    return {policy for policy, value in values.items() if value >= best - 1e-8}
