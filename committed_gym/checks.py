@@ -2,10 +2,13 @@
 
 import difflib
 import importlib.util
+import inspect
 import math
 import numbers
+import pkgutil
 import reprlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -86,6 +89,36 @@ def distributions(name: str, values: ArrayLike, shape: tuple[int, ...] | None = 
         )
     normalised: Floats = array / sums
     return normalised
+
+
+def function(name: str, value: object) -> Callable[..., Any]:
+    """Return a function or class, given as itself or as "module:name"."""
+    found = value
+    if isinstance(value, str) and ":" in value:
+        try:
+            found = pkgutil.resolve_name(value)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise ValueError(f"{name} {value!r} cannot be imported: {error}") from error
+    if not callable(found):
+        raise ValueError(f'{name} must be a function or "module:name", got {reprlib.repr(value)}')
+    return found
+
+
+def arguments(name: str, target: Callable[..., Any], given: Collection[str], *others: str) -> None:
+    """Check the names of keyword arguments for `target`. `others` are handled by the caller."""
+    parameters = inspect.signature(target).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return
+    for key in given:
+        choice(name, key, [*parameters, *others])
+    for key, parameter in parameters.items():
+        if parameter.default is parameter.empty and key not in given:
+            raise ValueError(f"the {name} {key!r} is required")
+
+
+def printable(text: object) -> str:
+    """Text with its control characters spelt out, so that it cannot drive a terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
 
 
 def require_extra(extra: str, module: str, feature: str) -> None:

@@ -9,15 +9,18 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_INLINED: set[Callable[..., Any]] = set()
 
 
 def jit(function: Function) -> Function:
     """Compile on first use, release the GIL, and cache the result where a folder is writable."""
     # numba checks only the function's own file for edits, but names the cache after __qualname__.
     function.__qualname__ += "_" + _stamp(function)
-    compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled: Any = numba.njit(function, **options)
     with contextlib.suppress(RuntimeError):
         compiled.enable_caching()
     return cast(Function, compiled)
@@ -25,13 +28,19 @@ def jit(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Let compiled code call `function`, which stays plain Python for every other caller."""
-    return cast(Function, numba.extending.register_jitable(error_model="numpy")(function))
+    register_jitable(error_model="numpy")(function)
+    return function
 
 
 def inline(function: Function) -> Function:
-    """Like `helper`, but always merged into the calling loop, so that the loop can vectorise."""
-    decorate = numba.extending.register_jitable(error_model="numpy", forceinline=True)
-    return cast(Function, decorate(function))
+    """Like `helper`, for a function that allocates nothing and is merged into its caller's loop.
+
+    It keeps no reference counts, which would cost more than its work and block vectorising.
+    """
+    if function not in _INLINED:
+        _INLINED.add(function)
+        register_jitable(error_model="numpy", forceinline=True, _nrt=False)(function)
+    return function
 
 
 def _stamp(function: Callable[..., Any]) -> str:

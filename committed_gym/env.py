@@ -9,9 +9,23 @@ from gymnasium.spaces import Discrete
 
 from committed_gym import checks
 from committed_gym.model import MAX_HORIZON, Model
+from committed_gym.rendering import render
+
+NO_EPISODE = "no episode is running: call reset() before step()"
 
 
-class ModelEnv(gym.Env[Any, Any]):
+class LimitedEnv(gym.Env[Any, Any]):
+    """An env that truncates its own episodes after `horizon` steps, and checks its arguments."""
+
+    def __init__(self, horizon: int, render_mode: str | None) -> None:
+        if render_mode is not None:
+            checks.choice("render_mode", render_mode, self.metadata["render_modes"])
+        self.render_mode = render_mode
+        self.horizon = checks.whole("horizon", horizon, 1, MAX_HORIZON)
+        self._elapsed = 0
+
+
+class ModelEnv(LimitedEnv):
     """Steps a `Model` and shows only its features.
 
     Observations are `Discrete(n_features + 1)`; the last one is shown on termination. The episode
@@ -20,27 +34,24 @@ class ModelEnv(gym.Env[Any, Any]):
     Attributes:
         state: The hidden state, for probes. It is None before the first reset, and
             `model.terminal` after termination.
+        terminal: The terminal observation.
     """
 
-    metadata = {"render_modes": [], "render_fps": 4}  # noqa: RUF012
+    metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}  # noqa: RUF012
 
     def __init__(
         self, model: Model, horizon: int | None = None, render_mode: str | None = None
     ) -> None:
         if not isinstance(model, Model):
             raise TypeError(f"model must be a Model, got {model!r}")
-        if render_mode is not None:
-            checks.choice("render_mode", render_mode, self.metadata["render_modes"])
+        super().__init__(model.default_horizon if horizon is None else horizon, render_mode)
         self.model = model
-        horizon = model.default_horizon if horizon is None else horizon
-        self.horizon = checks.whole("horizon", horizon, 1, MAX_HORIZON)
-        self.render_mode = render_mode
         self.observation_space = Discrete(model.n_features + 1)
         self.action_space = Discrete(model.n_actions)
+        self.terminal = model.n_features
         self.state: int | None = None
-        self._elapsed = 0
         self._n_actions = model.n_actions
-        self._terminal = model.terminal
+        self._end = model.terminal
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -58,15 +69,19 @@ class ModelEnv(gym.Env[Any, Any]):
         if type(action) is not int or not 0 <= action < self._n_actions:
             action = action_index(action, self._n_actions)
         state = self.state
-        if state is None or state == self._terminal:
-            raise gym.error.ResetNeeded("no episode is running: call reset() before step()")
+        if state is None or state == self._end:
+            raise gym.error.ResetNeeded(NO_EPISODE)
         outcome = self.model.sampler.rows[state * self._n_actions + action]
         state, observation, reward = self._draw(outcome) if outcome[0] is None else outcome
         self.state = state
         self._elapsed += 1
-        if state == self._terminal:
+        if state == self._end:
             return observation, reward, True, False, {}
         return observation, reward, False, self._elapsed >= self.horizon, {}
+
+    def render(self) -> Any:
+        """The hidden states, coloured by feature, and the agent's place among them."""
+        return self.render_mode and render(self.model, self.render_mode, self.state)
 
     def _draw(self, row: tuple[Any, ...]) -> Any:
         _, cumulative, outcomes = row

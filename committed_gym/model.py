@@ -7,7 +7,7 @@ import hashlib
 import reprlib
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,8 @@ from committed_gym.sampling import Sampler
 
 #: The most hidden states, and the most features, that a model may have.
 MAX_STATES = 2_000_000
+#: The most transitions that a model built from another model, or from a file, may have.
+MAX_TRANSITIONS = 30_000_000
 #: The longest horizon, far above any episode that can be simulated.
 MAX_HORIZON = 10**9
 
@@ -131,6 +133,17 @@ class Model:
     def fully_observed(self) -> Model:
         """The twin in which each state is its own feature."""
         return self.replace(features=np.arange(self.n_states), feature_names=self.state_names)
+
+    def name(self, kind: str, index: SupportsIndex) -> str:
+        """The name of a "state", "feature" or "action", safe to print. By default its number."""
+        names = getattr(self, f"{kind}_names")
+        if kind == "state" and int(index) == self.terminal:
+            return "the end"
+        return str(index) if names is None else checks.printable(names[index])
+
+    def transitions_of(self, rows: Ints, count: int = 1) -> tuple[Ints, Ints]:
+        """All transitions of `count` rows from each of `rows` on: whose they are, and which."""
+        return expand(self.offsets[rows], self.offsets[rows + count])
 
     @property
     def n_states(self) -> int:
@@ -256,6 +269,15 @@ class Model:
                     f"states, got {reprlib.repr(positions.tolist())}"
                 )
             self._set(positions=positions)
+
+
+def expand(low: Ints, high: Ints) -> tuple[Ints, Ints]:
+    """Each index from `low[i]` up to `high[i]`, for every i: returns the i and the index."""
+    counts = high - low
+    if (total := int(counts.sum())) > MAX_TRANSITIONS:
+        raise ValueError(f"this needs {total:,} transitions, past the limit of {MAX_TRANSITIONS:,}")
+    source = np.repeat(np.arange(len(low)), counts)
+    return source, np.arange(total) + (low + counts - counts.cumsum())[source]
 
 
 def _frozen(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:

@@ -1,11 +1,9 @@
 """Gymnasium ids for functions that return a `Model`."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import load_env_creator
 
 from committed_gym import checks
 from committed_gym.env import ModelEnv
@@ -22,7 +20,8 @@ _CATALOG = {
     "TMaze-v0": "tmaze:tmaze",
     "MemoryTMaze-v0": "tmaze:memory_tmaze",
 }
-_SHARED_ARGUMENTS = ("horizon", "fully_observed", "render_mode")
+#: What every finite env takes beside its own arguments.
+SHARED_ARGUMENTS = ("horizon", "fully_observed", "render_mode")
 
 Builder = str | Callable[..., Model]
 
@@ -35,6 +34,7 @@ def register_model(id: str, builder: Builder) -> None:
     gym.register(
         id,
         entry_point=f"{__name__}:make_env",
+        vector_entry_point=f"{__name__}:make_vector_env",
         kwargs={"builder": builder},
         # The env enforces the order of calls and checks its actions, faster than wrappers do.
         order_enforce=False,
@@ -46,23 +46,14 @@ def register_catalog() -> None:
     """Register this package's ids."""
     for name, builder in _CATALOG.items():
         register_model(f"{NAMESPACE}/{name}", f"committed_gym.envs.{builder}")
-
-
-def load_builder(builder: Builder) -> Callable[..., Any]:
-    """The function that a registration names."""
-    return load_env_creator(builder) if isinstance(builder, str) else builder
+    for name in ("PositionOnlyCartPole", "PositionOnlyMountainCar"):
+        gym.register(f"{NAMESPACE}/{name}-v0", f"committed_gym.envs.control:{name}")
 
 
 def build_model(builder: Builder, fully_observed: bool = False, **arguments: Any) -> Model:
     """Call a registered function, with a clear error for a misspelt or missing argument."""
-    function = load_builder(builder)
-    parameters = inspect.signature(function).parameters
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        for name in arguments:
-            checks.choice("env argument", name, [*parameters, *_SHARED_ARGUMENTS])
-        for name, parameter in parameters.items():
-            if parameter.default is parameter.empty and name not in arguments:
-                raise ValueError(f"this env needs the argument {name!r}")
+    function = checks.function("builder", builder)
+    checks.arguments("env argument", function, arguments, *SHARED_ARGUMENTS)
     model: Model = function(**arguments)
     return model.fully_observed() if checks.flag("fully_observed", fully_observed) else model
 
@@ -72,6 +63,24 @@ def make_env(
 ) -> ModelEnv:
     """The entry point of every id that `register_model` adds."""
     return ModelEnv(build_model(builder, **arguments), horizon, render_mode)
+
+
+def make_vector_env(
+    builder: Builder,
+    num_envs: int = 1,
+    horizon: int | None = None,
+    max_episode_steps: int | None = None,
+    autoreset_mode: gym.vector.AutoresetMode | str = gym.vector.AutoresetMode.NEXT_STEP,
+    render_mode: str | None = None,
+    **arguments: Any,
+) -> gym.vector.VectorEnv[Any, Any, Any]:
+    """The entry point of `gym.make_vec`, which leaves `max_episode_steps` to the env."""
+    from committed_gym.vector import ModelVectorEnv
+
+    env = make_env(builder, horizon, **arguments)
+    if max_episode_steps not in (None, -1):
+        horizon = min(env.horizon, checks.whole("max_episode_steps", max_episode_steps))
+    return ModelVectorEnv(env.model, num_envs, horizon, autoreset_mode, render_mode)
 
 
 # gym.make reads the render modes from the entry point.

@@ -14,6 +14,19 @@ if TYPE_CHECKING:
     from committed_gym.model import Model
 
 
+#: SplitMix64's increment.
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+#: Turns 32 random bits into a uniform number below 1.
+UNIT = 2.0**-32
+
+
+def mix(word: Any) -> Any:
+    """SplitMix64's output function, on an array of uint64 or, compiled, on one."""
+    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return word ^ (word >> np.uint64(31))
+
+
 class Tables(NamedTuple):
     """A model's rows of outcomes, and after them one more row for the start of an episode.
 
@@ -34,7 +47,7 @@ def locate(cumulative: Any, first: int, count: int, uniform: float) -> int:
     """
     while count > 1:
         half = count >> 1
-        first += half * (cumulative[first + half - 1] <= uniform)
+        first += half * (cumulative[np.uint64(first + half - 1)] <= uniform)
         count -= half
     return first
 

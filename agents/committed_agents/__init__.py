@@ -1,1 +1,31 @@
 """Learners for environments that show only features, and one runner for all of them."""
+
+from committed_agents.comparison import Comparison, compare
+from committed_agents.deep.settings import DQN, NMQ, RecurrentPPO, SB3Agent
+from committed_agents.protocol import Agent, Policy, Report, TablePolicy
+from committed_agents.run import Run
+from committed_agents.runner import train
+from committed_agents.schedules import Decay
+from committed_agents.scoring import score
+from committed_agents.tabular.q_learning import CommittedQ, RegularQ
+from committed_agents.tabular.sarsa import SarsaLambda
+
+__all__ = [
+    "DQN",
+    "NMQ",
+    "RecurrentPPO",
+    "SB3Agent",
+    "Agent",
+    "CommittedQ",
+    "Comparison",
+    "Decay",
+    "Policy",
+    "RegularQ",
+    "Report",
+    "Run",
+    "SarsaLambda",
+    "TablePolicy",
+    "compare",
+    "score",
+    "train",
+]

@@ -5,19 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Protocol, Self, TypeAlias, runtime_checkable
 
-import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Discrete
 from numpy.typing import ArrayLike, NDArray
 
-from committed_gym import checks, discount_of, horizon_of
-
-Env: TypeAlias = gym.Env[Any, Any]
+from committed_gym import checks, discount_of
+from committed_gym.env import action_index
+from committed_gym.stack import Env
 
 #: An env that has no discount of its own is learned at this one, and scored undiscounted.
 FOREIGN_DISCOUNT = 0.99
-#: An env that has no limit on its episodes gets this one.
-FOREIGN_HORIZON = 1000
 
 
 class Policy(Protocol):
@@ -82,14 +79,23 @@ class TablePolicy:
         self.q = checks.floats("q", q)
         if self.q.ndim != 2 or self.q.size == 0:
             raise ValueError(f"q must have shape (observations, actions), got {self.q.shape}")
-        if np.isnan(self.q).any():
-            raise FloatingPointError("q holds NaN: the learner has diverged")
+        if not np.isfinite(self.q.max(axis=1)).all():
+            raise FloatingPointError("Q has diverged to inf or NaN")
         self.q.flags.writeable = False
         self.first_observation = int(first_observation)
         self.first_action = int(first_action)
         self._seed = seed
         self._random: np.random.Generator | None = None
         self._best: dict[int, list[int]] = {}
+
+    @classmethod
+    def from_function(cls, act: Callable[[int], Any], env: Env) -> Self:
+        """The table of a function from observation to action, such as another library's policy."""
+        first_observation, first_action, (rows, actions) = discrete_spaces(env)
+        q = np.zeros((rows, actions))
+        for row in range(rows):
+            q[row, action_index(act(row + first_observation) - first_action, actions)] = 1
+        return cls(q, first_observation, first_action)
 
     def reset(self) -> None:
         """A table has no memory to forget."""
@@ -99,8 +105,9 @@ class TablePolicy:
         row = int(observation) - self.first_observation
         best = self._best.get(row)
         if best is None:
-            checks.whole("the table's row for this observation", row, 0, len(self.q) - 1)
-            best = (np.flatnonzero(greedy(self.q[row])) + self.first_action).tolist()
+            checks.whole("the table's row for this observation", row, 0, len(self.q))
+            values = self.q[row] if row < len(self.q) else np.zeros(self.q.shape[1])  # terminal
+            best = (np.flatnonzero(values == values.max()) + self.first_action).tolist()
             self._best[row] = best
         if len(best) == 1:
             return best[0]
@@ -117,10 +124,11 @@ class TablePolicy:
         return cls(arrays["q"], *arrays["first"])
 
 
-def greedy(q: checks.Floats) -> checks.Bools:
-    """Which actions, along the last axis, have the highest value."""
-    best: checks.Bools = q == q.max(axis=-1, keepdims=True)
-    return best
+def action_space(env: Env, agent: str) -> tuple[int, int]:
+    """The first action and the number of actions."""
+    if not isinstance(env.action_space, Discrete):
+        raise ValueError(f"{agent} needs Discrete actions, got {env.action_space}")
+    return int(env.action_space.start), int(env.action_space.n)
 
 
 def learning_discount(env: Env, setting: float | None) -> float:
@@ -129,19 +137,15 @@ def learning_discount(env: Env, setting: float | None) -> float:
     return FOREIGN_DISCOUNT if discount is None else discount
 
 
-def episode_limit(env: Env) -> int:
-    """The most steps that an episode takes under the runner."""
-    return horizon_of(env) or FOREIGN_HORIZON
-
-
-def discrete_spaces(env: Env) -> tuple[Discrete[Any], Discrete[Any]]:
-    """The observation and action spaces of an env that a table can cover."""
-    observations, actions = env.observation_space, env.action_space
+def discrete_spaces(env: Env) -> tuple[int, int, tuple[int, int]]:
+    """The first observation, the first action, and the shape of a table that covers an env."""
+    observations = env.observation_space
     if not isinstance(observations, Discrete):
         raise ValueError(
             f"a tabular agent needs Discrete observations, got {observations}. "
             "Map them to features with committed_gym.wrappers.Aggregate"
         )
-    if not isinstance(actions, Discrete):
-        raise ValueError(f"a tabular agent needs Discrete actions, got {actions}")
-    return observations, actions
+    first_action, actions = action_space(env, "a tabular agent")
+    shape = int(observations.n), actions
+    checks.whole("the size of the table, observations × actions,", shape[0] * shape[1], 1, 10**8)
+    return int(observations.start), first_action, shape

@@ -125,7 +125,7 @@ def state_values(chain: Process, lowest: int) -> tuple[Floats, Bools]:
             several = True
         solution = known[: len(members)]
         if several:
-            solution = solve_block(chain, members, place, solution, np.bool_(False))
+            solution = solve_block(chain, members, place, solution, False)
         for i in range(len(members)):
             values[members[i]] = solution[i] if several else value
             cycling[members[i]], solved[members[i]] = leaving == 0, True
@@ -145,7 +145,7 @@ def _cycle_value(chain: Process, members: Ints, place: Ints) -> float:
     for edge in range(chain.offsets[home], chain.offsets[home + 1]):
         for i in range(len(others)):
             entering[i] += chain.weight[edge] * (others[i] == chain.target[edge])
-    visits = solve_block(chain, others, place, entering, np.bool_(True))
+    visits = solve_block(chain, others, place, entering, True)
     net, gross = chain.reward[home], abs(chain.reward[home])
     for i in range(len(others)):
         net += visits[i] * chain.reward[others[i]]
@@ -174,7 +174,7 @@ def state_visits(chain: Process) -> Floats:
                 leaving += chain.weight[edge] * (group_of[chain.target[edge]] != group)
         solution = known[: len(members)]
         if leaving > 0 and len(members) > 1:
-            solution = solve_block(chain, members, place, solution, np.bool_(True))
+            solution = solve_block(chain, members, place, solution, True)
         else:
             solution[0] /= leaving
         for i in range(len(members)):

@@ -124,7 +124,7 @@ def _closed_choices(links: _Links, allowed: Bools) -> Bools:
 
 @jit
 def _attract(links: _Links, allowed: Bools, choices: Ints, ends: Bools) -> Ints:
-    """Give each state that can have one a choice toward the states with choices, or toward `ends`."""
+    """Where possible, give a state a choice toward `ends` or the states that have choices."""
     queue, head, tail = np.empty(len(choices), np.int64), 0, 0
     for choice in range(len(allowed)):
         if allowed[choice] and ends[choice] and choices[links.owner[choice]] < 0:
@@ -170,7 +170,9 @@ def _greedy(process: Process, allowed: Bools, values: Floats) -> Ints:
     return choices
 
 
-def _iterate(process: Process, links: _Links, allowed: Bools, choices: Ints) -> tuple[Floats, Bools]:
+def _iterate(
+    process: Process, links: _Links, allowed: Bools, choices: Ints
+) -> tuple[Floats, Bools]:
     """Policy iteration in place on `choices`. A state with no choice is worth 0."""
     tried = set()
     while True:
@@ -194,7 +196,9 @@ def shares_of(process: Process, choices: Ints) -> Floats:
 
 
 @jit
-def _improve(process: Process, links: _Links, allowed: Bools, values: Floats, choices: Ints) -> bool:
+def _improve(
+    process: Process, links: _Links, allowed: Bools, values: Floats, choices: Ints
+) -> bool:
     """Switch to better choices, and pass each gain on to the predecessors at once.
 
     Plain policy iteration would move good news along a corridor by one cell per evaluation.

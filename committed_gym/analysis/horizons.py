@@ -81,9 +81,9 @@ def returns_side_by_side(
     root, lanes = len(process.first) - 2, np.uint64(policies.shape[1])
     values, following = np.zeros((root, policies.shape[1])), np.zeros((root, policies.shape[1]))
     used = np.zeros(len(policies), np.bool_)
-    for label in range(len(policies)):
+    for pair in range(len(policies)):
         for lane in range(lanes):
-            used[label] |= policies[label, lane] > 0
+            used[pair] |= policies[pair, lane] > 0
     worth, settled = np.empty(policies.shape[1]), np.zeros(policies.shape[1], np.bool_)
     for step in range(horizon):
         values, following = following, values

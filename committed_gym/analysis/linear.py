@@ -121,7 +121,9 @@ def _solve_wide(
                 if error(x) <= tolerance:
                     return x
     if size * band <= 3 * 10**7 and size * band**2 <= 10**10:
-        x = _eliminate(place[row], place[column], weight, leak[order], known[order], band, transposed)
+        x = _eliminate(
+            place[row], place[column], weight, leak[order], known[order], band, transposed
+        )
         return x[place]
     try:
         x = sparse.linalg.splu(system.tocsc()).solve(known)

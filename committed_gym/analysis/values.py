@@ -70,7 +70,7 @@ class Evaluator:
 
 
 def policy_table(model: Model, policy: ArrayLike, name: str = "policy") -> Floats:
-    """A policy as a distribution for each feature. A row for the terminal observation is dropped."""
+    """A policy as a distribution for each feature, without any terminal row."""
     features, actions = checked_model(model).n_features, model.n_actions
     array = checks.floats(name, policy)
     if array.ndim not in (1, 2) or len(array) not in (features, features + 1):
@@ -80,7 +80,7 @@ def policy_table(model: Model, policy: ArrayLike, name: str = "policy") -> Float
         )
     if array.ndim == 2:
         return checks.distributions(name, array[:features], (features, actions))
-    table = (array[:features, None] == np.arange(actions)).astype(np.float64)
+    table: Floats = (array[:features, None] == np.arange(actions)).astype(np.float64)
     if not table.any(axis=1).all():
         raise ValueError(
             f"{name} must hold actions from 0 to {actions - 1}, got {reprlib.repr(array.tolist())}"

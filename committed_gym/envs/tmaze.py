@@ -1,6 +1,10 @@
 """The T-maze of EVM Fig. 5, after Bakker (2001)."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from committed_gym import checks
+from committed_gym.memory import first_observation, keep_first_observation, tabulate_model
 from committed_gym.model import MAX_STATES, Model, Outcome
 
 _UP, _RIGHT, _DOWN, _LEFT = range(4)
@@ -54,3 +58,24 @@ def tmaze(
         feature_names=["cue up", "cue down", "hall", "junction"],
         action_names=["up", "right", "down", "left"],
     )
+
+
+def memory_tmaze(
+    length: int = 10,
+    step_reward: float | None = None,
+    bump_reward: float = -0.1,
+    up_probability: float = 0.5,
+    discount: float = 1.0,
+) -> Model:
+    """The T-maze under `FirstObservationMemory`: the agent sees the cue and its place (y₀, yₜ).
+
+    Observations: 0 to 2 the cue cell, hall and junction under the cue up, 3 to 5 under the cue
+    down. A cue that never occurs has no observations.
+    Actions, rewards, episode end and arguments: as in the T-maze.
+    """
+    maze = tmaze(length, step_reward, bump_reward, up_probability, discount)
+    table = tabulate_model(first_observation, keep_first_observation, maze)
+    assert table.model is not None
+    pairs: Sequence[Any] = table.values
+    names = [", ".join(maze.name("feature", z) for z in dict.fromkeys(pair)) for pair in pairs]
+    return table.model.replace(feature_names=names)

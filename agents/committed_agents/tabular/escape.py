@@ -1,0 +1,55 @@
+"""The rule that lets go of a committed action which walks into a wall. It is ours, and unproved.
+
+Each (feature, action) pair has a mark. A pair that has never yet changed the observation or
+terminated, and has now been held for half the horizon, is marked stuck with n = 1. A stuck pair is
+held for one step, or for n steps when n is a power of two, and then n grows by one. One observed
+change or termination clears the mark for good.
+"""
+
+import numpy as np
+
+from committed_gym.model import Model
+
+UNKNOWN, FREE = 0, -1
+
+
+def patience_for(horizon: int) -> int:
+    """Half the horizon, rounded up."""
+    return (horizon + 1) // 2
+
+
+def advance(mark: int, held: int, left: bool, truncated: bool, patience: int) -> tuple[int, bool]:
+    """A pair's mark after `held` steps of it, and whether to let go. It has no branches."""
+    stuck = mark > UNKNOWN
+    hold = mark if mark & (mark - 1) == 0 else 1
+    release = (mark != FREE) & (held >= (hold if stuck else patience))
+    return FREE if left else mark + (release | (stuck & truncated)), release
+
+
+class Walls:
+    """The marks of one learner."""
+
+    def __init__(self, shape: tuple[int, int], horizon: int) -> None:
+        self.marks = [[UNKNOWN] * shape[1] for _ in range(shape[0])]
+        self.patience = patience_for(horizon)
+
+    def release(self, feature: int, action: int, held: int, left: bool, truncated: bool) -> bool:
+        """Take note of a step, and say whether to draw a new action."""
+        marks = self.marks[feature]
+        if marks[action] == FREE:
+            return False
+        marks[action], release = advance(marks[action], held, left, truncated, self.patience)
+        return release
+
+
+def may_stick(model: Model, horizon: int) -> bool:
+    """False only if no action can stay within a feature for long enough to be marked."""
+    stays = model.observations[model.next_state] == model.features[model.state]
+    rows, end = model.row[stays], model.n_states * model.n_actions
+    if (np.diff(rows) == 0).any():
+        return True
+    leap = np.full(end + 1, end)
+    leap[rows] = model.next_state[stays] * model.n_actions + model.action[stays]
+    for _ in range(patience_for(horizon).bit_length() - 1):
+        leap = leap[leap]
+    return bool((leap != end).any())

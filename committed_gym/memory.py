@@ -1,0 +1,176 @@
+"""A memory as a table, which drives both the live wrapper and the product model."""
+
+import contextlib
+import reprlib
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from committed_gym.model import Model
+
+Start: TypeAlias = Callable[[int], Hashable]
+Update: TypeAlias = Callable[[Any, int, int], Hashable]
+
+#: The most values that a memory may take.
+MAX_MEMORIES = 200_000
+#: The most updates in a row that may each give a new value. A whole history never stops growing.
+MAX_DEPTH = 5_000
+#: The most transitions that a memory's table, or its product with a model, may have.
+MAX_UPDATES = 5_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MemoryTable:
+    """Every value that a memory can take, and how it moves between their indices.
+
+    Attributes:
+        values: The memories, sorted if they can be. The terminal index is `len(values)`.
+        first: The index after an episode's first observation.
+        moves: `moves[index][action][observation]` is the next index.
+        model: The product with the model from which this table was made, if there was one.
+    """
+
+    values: Sequence[Hashable]
+    first: dict[int, int]
+    moves: list[list[dict[int, int]]]
+    model: Model | None
+
+    def __deepcopy__(self, memo: object) -> "MemoryTable":
+        return self
+
+
+class _Explorer:
+    """Numbers memories as they turn up, and refuses a memory that grows too large."""
+
+    def __init__(self, start: Start, update: Update, actions: range) -> None:
+        self.start, self.update, self.actions = start, update, actions
+        self.values: list[Hashable] = []
+        self.moves: list[list[dict[int, int]]] = []
+        self._depths: list[int] = []
+        self._indices: dict[Hashable, int] = {}
+
+    def begin(self, observations: Iterable[int]) -> dict[int, int]:
+        return {seen: self._index(self.start(seen), 0) for seen in observations}
+
+    def move(self, index: int, action: int, observation: int) -> int:
+        known = self.moves[index][action]
+        if observation not in known:
+            value = self.update(self.values[index], self.actions[action], observation)
+            known[observation] = self._index(value, self._depths[index] + 1)
+        return known[observation]
+
+    def _index(self, value: Hashable, depth: int) -> int:
+        try:
+            index = self._indices.setdefault(value, len(self.values))
+        except TypeError:
+            raise TypeError(
+                f"a memory must be hashable, such as a tuple, got {reprlib.repr(value)}"
+            ) from None
+        if index == len(self.values):
+            _limit(index + 1, MAX_MEMORIES, "values")
+            _limit(depth, MAX_DEPTH, "new values in a row")
+            self.values.append(value)
+            self.moves.append([{} for _ in self.actions])
+            self._depths.append(depth)
+        return index
+
+    def finish(
+        self, first: dict[int, int], terminal: int | None
+    ) -> tuple[list[int], list[Hashable], dict[int, int], list[list[dict[int, int]]]]:
+        """Renumber in sorted order. Returns each old index's new one, and the table's parts."""
+        order = list(range(len(self.values)))
+        values: list[Any] = self.values
+        # Values that do not compare keep the order in which they turned up.
+        with contextlib.suppress(TypeError):
+            order = sorted(order, key=values.__getitem__)
+        rank = np.argsort(order).tolist()
+        ending = {} if terminal is None else {terminal: len(order)}
+
+        def renumber(known: dict[int, int]) -> dict[int, int]:
+            return {seen: rank[index] for seen, index in known.items()} | ending
+
+        moves = [[renumber(known) for known in self.moves[old]] for old in order]
+        return rank, [self.values[old] for old in order], renumber(first), moves
+
+
+def tabulate_spaces(
+    start: Start, update: Update, observations: range, actions: range, terminal: int | None
+) -> MemoryTable:
+    """The table for an env in which any observation may follow any action."""
+    explorer = _Explorer(start, update, actions)
+    _limit(len(observations) * len(actions), MAX_UPDATES, "transitions")
+    first = explorer.begin(observations)
+    for index, _ in enumerate(explorer.values):
+        _limit(len(explorer.values) * len(actions) * len(observations), MAX_UPDATES, "transitions")
+        for action in range(len(actions)):
+            for observation in observations:
+                explorer.move(index, action, observation)
+    return MemoryTable(*explorer.finish(first, terminal)[1:], model=None)
+
+
+def tabulate_model(start: Start, update: Update, model: Model) -> MemoryTable:
+    """The table of the memories that can occur in a model, and the model of (state, memory)."""
+    explorer = _Explorer(start, update, range(model.n_actions))
+    shown = model.observations.tolist()
+    spans = list(pairwise(model.offsets[:: model.n_actions].tolist()))
+    edges = list(zip(model.action.tolist(), model.next_state.tolist(), strict=True))
+    starts = np.flatnonzero(model.start).tolist()
+    first = explorer.begin(shown[state] for state in starts)
+    pairs = [(state, first[shown[state]]) for state in starts]
+    found = {pair: index for index, pair in enumerate(pairs)}
+    targets: list[int] = []
+    terminal = model.terminal
+    for state, memory in pairs:
+        low, high = spans[state]
+        for action, next_state in edges[low:high]:
+            if next_state == terminal:
+                targets.append(-1)
+                continue
+            pair = next_state, explorer.move(memory, action, shown[next_state])
+            targets.append(index := found.setdefault(pair, len(pairs)))
+            if index == len(pairs):
+                pairs.append(pair)
+        _limit(len(targets), MAX_UPDATES, "transitions")
+    rank, values, first, moves = explorer.finish(first, model.n_features)
+
+    states, memories = np.array(pairs).T
+    memories = np.array(rank)[memories]
+    order = np.lexsort((memories, states))
+    place = np.append(np.argsort(order), len(pairs))  # -1 is the terminal state
+    source, edge = model.transitions_of(states * model.n_actions, model.n_actions)
+    product = Model(
+        state=place[source],
+        action=model.action[edge],
+        probability=model.probability[edge],
+        next_state=place[targets],
+        reward=model.reward[edge],
+        start=np.where(order < len(starts), model.start[states[order]], 0),
+        features=memories[order],
+        discount=model.discount,
+        default_horizon=model.default_horizon,
+        positions=None if model.positions is None else model.positions[states[order]],
+        feature_names=[reprlib.repr(value) for value in values],
+        action_names=model.action_names,
+    )
+    return MemoryTable(values, first, moves, product)
+
+
+def first_observation(observation: int) -> tuple[int, int]:
+    """Start the memory (y₀, yₜ) of EVM Fig. 5."""
+    return observation, observation
+
+
+def keep_first_observation(memory: tuple[int, int], _: int, observation: int) -> tuple[int, int]:
+    """Update the memory (y₀, yₜ)."""
+    return memory[0], observation
+
+
+def _limit(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise ValueError(
+            f"this memory is past the limit of {limit:,} {what}. Remember less, or aggregate the "
+            "observations first"
+        )

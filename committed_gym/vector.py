@@ -1,0 +1,198 @@
+"""Many copies of a `Model`, stepped in one compiled call."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.spaces import Discrete, MultiDiscrete
+from gymnasium.vector import AutoresetMode, VectorEnv
+from numpy.typing import NDArray
+
+from committed_gym import checks, sampling
+from committed_gym.checks import Bools, Floats, Ints
+from committed_gym.compiled import inline, jit
+from committed_gym.env import NO_EPISODE, ModelEnv
+from committed_gym.model import Model
+from committed_gym.sampling import GOLDEN, UNIT, locate, mix
+
+inline(sampling.mix)
+inline(sampling.locate)
+
+#: The most copies in one vector env.
+MAX_ENVS = 10_000_000
+
+_STATE, _SHOWN, _ELAPSED, _STREAM = range(4)
+_OVER = -1  # in the place of the elapsed steps, when a copy has no running episode
+_NEXT_STEP, _SAME_STEP, _DISABLED = range(3)
+_MODES = [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP, AutoresetMode.DISABLED]
+
+
+class ModelVectorEnv(VectorEnv[Any, Any, Any]):
+    """`num_envs` independent copies of `ModelEnv(model, horizon)`. `gym.make_vec` returns one.
+
+    `ModelVectorEnv(model_of(env), n, horizon_of(env))` vectorises a whole wrapper stack.
+    """
+
+    metadata = ModelEnv.metadata | {"autoreset_mode": AutoresetMode.NEXT_STEP}
+
+    def __init__(
+        self,
+        model: Model,
+        num_envs: int = 1,
+        horizon: int | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        render_mode: str | None = None,
+    ) -> None:
+        self._single = ModelEnv(model, horizon, render_mode)
+        self.model, self.horizon, self.render_mode = model, self._single.horizon, render_mode
+        self.num_envs = checks.whole("num_envs", num_envs, 1, MAX_ENVS)
+        if not isinstance(autoreset_mode, AutoresetMode):
+            checks.choice("autoreset_mode", autoreset_mode, [mode.value for mode in _MODES])
+        self.autoreset_mode = AutoresetMode(autoreset_mode)
+        self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
+        self.single_observation_space = Discrete(model.n_features + 1)
+        self.single_action_space = Discrete(model.n_actions)
+        self.observation_space = MultiDiscrete(np.full(num_envs, model.n_features + 1))
+        self.action_space = MultiDiscrete(np.full(num_envs, model.n_actions))
+        self._copies = np.zeros((4, num_envs), dtype=np.int64)
+        self._started = False
+        self._mode = _MODES.index(self.autoreset_mode)
+        self._rules = (*model.sampler.arrays, model.n_actions, model.terminal, self.horizon)
+
+    @property
+    def state(self) -> Ints:
+        """The hidden state of each copy, for probes."""
+        return np.array(self._copies[_STATE])
+
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> tuple[Ints, dict[str, Any]]:
+        """Start new episodes: in every copy, or where `options["reset_mask"]` is true."""
+        mask = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, dtype=bool)))
+        if mask.shape != (self.num_envs,) or mask.dtype != bool:
+            raise ValueError(f"reset_mask must be {self.num_envs} booleans, got {mask!r}")
+        if not (self._started or mask.all()):
+            raise gym.error.ResetNeeded("the first reset() must start every copy")
+        self._seed(seed, mask)
+        _reset(self._copies, mask.copy(), *self.model.sampler.arrays[:4])
+        self._started = True
+        return self._copies[_SHOWN].copy(), {}
+
+    def step(self, actions: Any) -> tuple[Ints, Floats, Bools, Bools, dict[str, Any]]:
+        """Take one step in every copy."""
+        actions, size = np.asarray(actions), self.num_envs
+        if actions.shape != (size,) or actions.dtype.kind not in "iu":
+            raise ValueError(
+                f"actions must be {size} whole numbers, got {actions.dtype} {actions.shape}"
+            )
+        if not self._started:
+            raise gym.error.ResetNeeded(NO_EPISODE)
+        actions = np.ascontiguousarray(actions, dtype=np.int64)
+        seen, rewards = np.empty(size, np.int64), np.empty(size)
+        terminated, truncated = np.empty(size, np.bool_), np.empty(size, np.bool_)
+        refused = _step(
+            self._copies, actions, seen, rewards, terminated, truncated, self._mode, *self._rules
+        )
+        if refused >= 0:
+            checks.whole(f"actions[{refused}]", int(actions[refused]), 0, self.model.n_actions - 1)
+            raise gym.error.ResetNeeded(f"copy {refused} has ended: reset it with a reset_mask")
+        if self._mode == _SAME_STEP and np.count_nonzero(ended := terminated | truncated):
+            info = {"final_obs": seen, "_final_obs": ended, "final_info": {}, "_final_info": ended}
+            return self._copies[_SHOWN].copy(), rewards, terminated, truncated, info
+        return seen, rewards, terminated, truncated, {}
+
+    def render(self) -> tuple[Any, ...] | None:
+        """A frame for each copy."""
+        if self.render_mode is None:
+            return None
+        frames = []
+        for state in self._copies[_STATE].tolist():
+            self._single.state = state
+            frames.append(self._single.render())
+        return tuple(frames)
+
+    def _seed(self, seed: int | Sequence[int | None] | None, mask: Bools) -> None:
+        streams = self._copies[_STREAM].view(np.uint64)
+        single = seed is not None and np.ndim(seed) == 0  # type: ignore[arg-type]
+        if single:
+            super().reset(seed=checks.whole("seed", seed, 0))
+        if single or not self._started:
+            streams[mask] = self.np_random.integers(2**64, size=len(mask), dtype=np.uint64)[mask]
+        if seed is not None and not single:
+            seeds = list(seed)  # type: ignore[arg-type]
+            if len(seeds) != self.num_envs:
+                raise ValueError(f"seed must be one number or {self.num_envs}, got {len(seeds)}")
+            for copy, own in enumerate(seeds):
+                if own is not None and mask[copy]:
+                    sequence = np.random.SeedSequence(checks.whole("seed", own, 0))
+                    streams[copy] = sequence.generate_state(1, np.uint64)[0]
+
+
+@inline
+def _draw(copies: Ints, copy: Any, offsets: Ints, cumulative: Floats, row: Any) -> Any:
+    """An outcome of a row, drawn with the copy's own SplitMix64 generator."""
+    first = offsets[np.uint64(row)]
+    count = offsets[np.uint64(row + 1)] - first
+    if count > 1:
+        copies[_STREAM, copy] = np.int64(np.uint64(copies[_STREAM, copy]) + GOLDEN)
+        uniform = np.int64(mix(np.uint64(copies[_STREAM, copy])) >> np.uint64(32)) * UNIT
+        first = locate(cumulative, first, count, uniform)
+    return np.uint64(first)
+
+
+@jit
+def _reset(
+    copies: Ints, mask: Bools, offsets: Ints, cumulative: Floats, next_state: Ints, shown: Ints
+) -> None:
+    for copy in range(np.uint64(len(mask))):
+        if mask[copy]:
+            outcome = _draw(copies, copy, offsets, cumulative, len(offsets) - 2)
+            copies[_STATE, copy], copies[_SHOWN, copy] = next_state[outcome], shown[outcome]
+            copies[_ELAPSED, copy] = 0
+
+
+@jit
+def _step(
+    copies: Ints,
+    actions: Ints,
+    seen: Ints,
+    rewards: Floats,
+    terminated: NDArray[Any],
+    truncated: NDArray[Any],
+    mode: int,
+    offsets: Ints,
+    cumulative: Floats,
+    next_state: Ints,
+    shown: Ints,
+    reward: Floats,
+    n_actions: int,
+    terminal: int,
+    horizon: int,
+) -> int:
+    """Step every copy and return -1, or change nothing and return a copy that cannot step."""
+    refused = -1
+    for copy in range(len(actions)):
+        stuck = (mode == _DISABLED) & (copies[_ELAPSED, copy] == _OVER)
+        invalid = (actions[copy] < 0) | (actions[copy] >= n_actions)
+        refused = max(refused, copy if stuck | invalid else -1)
+    if refused >= 0:
+        return refused
+    start_row = len(offsets) - 2
+    for copy in range(np.uint64(len(actions))):
+        # The start is one more row of the table, so a reset on the next step needs no branch.
+        elapsed = copies[_ELAPSED, copy] + 1
+        row = copies[_STATE, copy] * n_actions + actions[copy]
+        outcome = _draw(copies, copy, offsets, cumulative, row if elapsed else start_row)
+        state, observation = next_state[outcome], shown[outcome]
+        ends, expires = state == terminal, (state != terminal) & (elapsed >= horizon)
+        seen[copy], rewards[copy] = observation, reward[outcome]
+        terminated[copy], truncated[copy] = ends, expires
+        copies[_STATE, copy], copies[_SHOWN, copy] = state, observation
+        copies[_ELAPSED, copy] = _OVER if ends | expires else elapsed
+    if mode == _SAME_STEP:
+        _reset(copies, terminated | truncated, offsets, cumulative, next_state, shown)
+    return -1
