@@ -18,7 +18,10 @@ AGENTS = {
 }
 
 #: The only classes that loading a run can make.
-POLICIES = {"table": "committed_agents.protocol:TablePolicy", "network": "committed_agents.deep.policy:NetworkPolicy"}
+POLICIES = {
+    "table": "committed_agents.protocol:TablePolicy",
+    "network": "committed_agents.deep.policy:NetworkPolicy",
+}
 
 
 def agent_class(name: str) -> Any:

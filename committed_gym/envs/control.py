@@ -17,7 +17,7 @@ from committed_gym.env import NO_EPISODE, LimitedEnv, action_index
 class _PositionOnly(LimitedEnv):
     """Shows every other entry of a state that alternates positions and velocities."""
 
-    _simulator: ClassVar[type[gym.Env[Any, Any]]]
+    _simulator: ClassVar[Any]
 
     def __init__(self, horizon: int = 200, render_mode: str | None = None) -> None:
         super().__init__(horizon, render_mode)

@@ -50,9 +50,19 @@ class Trainer:
         self.width = 1 if not special or seeds < _NARROW // 2 else _WIDTH if wide else _NARROW
         self.masked = self.width > 1 and cells <= _MASKED_CELLS and not (fixed or escapes)
         random_start = model.sampler.random_start
-        sizes = model.n_actions, outcomes, agent.committed, escapes, discount < 1, fixed, random_start
+        sizes = (
+            model.n_actions,
+            outcomes,
+            agent.committed,
+            escapes,
+            discount < 1,
+            fixed,
+            random_start,
+        )
         lengths: list[Sized] = [((),) * int(n) if special else np.empty(int(n)) for n in sizes]
-        self.plan = kernel.Plan(((),) * self.width, ((),) * model.n_features * self.masked, *lengths)
+        self.plan = kernel.Plan(
+            ((),) * self.width, ((),) * model.n_features * self.masked, *lengths
+        )
 
 
 def _padded(offsets: Ints, outcomes: int) -> tuple[Ints, Ints]:

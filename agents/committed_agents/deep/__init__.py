@@ -1,0 +1,1 @@
+"""Agents with neural networks. Only `settings`, `inputs` and `policy` load without torch."""
