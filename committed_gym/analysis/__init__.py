@@ -1,6 +1,51 @@
-"""Exact answers about a finite environment."""
+"""Exact answers about a finite environment.
 
-from committed_gym.analysis.search import Optimum, optimal_reactive
-from committed_gym.analysis.values import evaluate, mdp_value
+Each name loads its module on first use, so that scoring a run does not wait for scipy.
+"""
 
-__all__ = ["Optimum", "evaluate", "mdp_value", "optimal_reactive"]
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from committed_gym.analysis.errors import markov_gap, objectives
+    from committed_gym.analysis.limits import greedy_policy, q_limit
+    from committed_gym.analysis.rewiring import aggregate_mdp, pi_rewiring
+    from committed_gym.analysis.robustness import pi_rewire_robust, rewire_robust
+    from committed_gym.analysis.search import Optimum, optimal_reactive
+    from committed_gym.analysis.summary import analyze
+    from committed_gym.analysis.values import evaluate, mdp_value
+    from committed_gym.analysis.verdicts import Verdict, proper, quasi_markov, realizable
+
+__all__ = [
+    "Optimum",
+    "Verdict",
+    "aggregate_mdp",
+    "analyze",
+    "evaluate",
+    "greedy_policy",
+    "markov_gap",
+    "mdp_value",
+    "objectives",
+    "optimal_reactive",
+    "pi_rewire_robust",
+    "pi_rewiring",
+    "proper",
+    "q_limit",
+    "quasi_markov",
+    "realizable",
+    "rewire_robust",
+]
+
+# Each imports from earlier ones only, so the first that has a name is the one that defines it.
+_MODULES = ("values", "search", "limits", "verdicts", "rewiring", "robustness", "errors", "summary")
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    modules = (importlib.import_module(f"{__name__}.{module}") for module in _MODULES)
+    return next(getattr(module, name) for module in modules if hasattr(module, name))
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -8,11 +8,12 @@ from committed_gym.compiled import helper, jit
 
 
 @jit
-def visits_within(chain: Process, horizon: int, negligible: float) -> Floats:
+def visits_within(chain: Process, horizon: int, negligible: float, budget: float) -> Floats:
     """The expected discounted visits to each state in the first `horizon` steps.
 
     This pushes the distribution forward over its support alone, which suits long thin chains. It
-    drops a state's mass once that could add no more than `negligible` visits.
+    drops a state's mass once that could add no more than `negligible` visits, and returns NaN
+    after `budget` updates.
     """
     size = len(chain.leak)
     visits, mass, arriving = np.zeros(size), np.zeros(size), np.zeros(size)
@@ -30,7 +31,10 @@ def visits_within(chain: Process, horizon: int, negligible: float) -> Floats:
                         reached[found] = target
                         found += 1
                     arriving[target] += moved
-        if found == 0:
+        budget -= count
+        if budget < 0:
+            visits[0] = np.nan
+        if found == 0 or budget < 0:
             break
         mass, arriving, support, reached, count = arriving, mass, reached, support, found
     return visits
@@ -44,7 +48,7 @@ def return_within(chain: Process, horizon: int) -> float:
     for state in range(root):
         forks |= chain.offsets[state + 1] - chain.offsets[state] > 1
     if forks:
-        visits = visits_within(chain, horizon, 1e-20)
+        visits = visits_within(chain, horizon, 1e-20, np.inf)
         for state in range(root):
             total += visits[state] * chain.reward[state]
         return total

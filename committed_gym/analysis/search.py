@@ -18,7 +18,8 @@ from committed_gym.checks import Bools, Floats, Ints
 from committed_gym.compiled import jit
 from committed_gym.model import Model
 
-_OPEN = -1
+#: In a partial policy, a feature whose action is not decided.
+OPEN = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,16 +75,14 @@ class Search:
 
     def run(self, nodes: int, seconds: float = math.inf) -> Optimum:
         """Search until the optimum is certified or a budget is spent."""
-        self._visit(np.full(self.shape[0], _OPEN), None)
+        self._visit(np.full(self.shape[0], OPEN), None)
         deadline = time.monotonic() + seconds  # the first visit may have compiled the solver
         while self._heap and below(self.value, -self._heap[0][0]):
             if self.solved + self.shape[1] > nodes or time.monotonic() >= deadline:
                 bound = -self._heap[0][0]
                 return Optimum(self.value, self.policy, False, bound, self.solved)
             _, _, partial, feature, solution = heapq.heappop(self._heap)
-            for action in range(self.shape[1]):
-                child = partial.copy()
-                child[feature] = action
+            for child in branches(partial, feature, self.shape[1]):
                 self._visit(child, solution)
         return Optimum(self.value, self.policy, True, self.value, self.solved)
 
@@ -103,18 +102,26 @@ class Search:
             value = value_of(process, taken.astype(np.float64))
             if value > self.value:
                 self.value, self.policy = value, policy
-        if feature != _OPEN and below(self.value, bound):
+        if feature != OPEN and below(self.value, bound):
             # Among equal bounds the newest node comes first, which dives toward a whole policy.
             heapq.heappush(self._heap, (-bound, -next(self._order), partial, feature, solution))
 
 
+def branches(partial: Ints, feature: int, actions: int) -> list[Ints]:
+    """A copy of a partial policy for each action at one feature."""
+    children = [partial.copy() for _ in range(actions)]
+    for action, child in enumerate(children):
+        child[feature] = action
+    return children
+
+
 @jit
 def allowed_by(process: Process, labels: Ints, partial: Ints, actions: int) -> Bools:
-    """The choices that agree with a partial policy, in which -1 leaves a feature open."""
+    """The choices that agree with a partial policy."""
     allowed = np.full(len(process.leak), True, np.bool_)
     for choice in range(len(labels)):
         action = partial[labels[choice] // actions]
-        allowed[choice] = action == _OPEN or action == labels[choice] % actions
+        allowed[choice] = action == OPEN or action == labels[choice] % actions
     return allowed
 
 
@@ -131,7 +138,7 @@ def _round(
     """A reactive policy near an MDP's solution, and the feature to branch on, or -1."""
     chain = chain_of(process, shares_of(process, choices))
     reached = reachable(chain, np.full(len(values), True, np.bool_))
-    visits = visits_within(chain, 30, 1e-3)
+    visits = visits_within(chain, 30, 1e-3, np.inf)
     # What it costs to take one action in all of a feature's states, and how many would switch.
     regret, switches = np.zeros(len(partial) * actions), np.zeros(len(partial) * actions)
     for choice in range(len(labels)):
@@ -142,17 +149,17 @@ def _round(
             weight = visits[state] + (1e-3 if reached[state] else 1e-9)
             regret[labels[choice]] += weight * (loss + 1e-12)
             switches[labels[choice]] += reached[state]
-    policy, branch, highest = np.empty(len(partial), np.int64), _OPEN, -1.0
+    policy, branch, highest = np.empty(len(partial), np.int64), OPEN, -1.0
     for feature in range(len(partial)):
-        base, best, agreed = feature * actions, 0, _OPEN
+        base, best, agreed = feature * actions, 0, OPEN
         for action in range(actions):
             if regret[base + action] < regret[base + best]:
                 best = action
-            if switches[base + action] == 0 and (agreed == _OPEN or best == action):
+            if switches[base + action] == 0 and (agreed == OPEN or best == action):
                 agreed = action
-        if partial[feature] != _OPEN:
+        if partial[feature] != OPEN:
             best = partial[feature]
-        elif agreed != _OPEN:
+        elif agreed != OPEN:
             best = agreed
         elif regret[base + best] > highest:
             branch, highest = feature, regret[base + best]
