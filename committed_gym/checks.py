@@ -3,11 +3,12 @@
 import difflib
 import importlib.util
 import inspect
+import itertools
 import math
 import numbers
 import pkgutil
 import reprlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -57,10 +58,16 @@ def choice(name: str, value: object, options: Collection[str]) -> str:
     """Return `value` if it is among `options`, and otherwise suggest the nearest one."""
     if isinstance(value, str) and value in options:
         return value
-    nearest = difflib.get_close_matches(str(value), options, n=1)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    hint = suggestion(value, options)
     listed = ", ".join(list(options)[:30]) + (", ..." if len(options) > 30 else "")
     raise ValueError(f"unknown {name} {value!r}.{hint} The choices are: {listed or 'none'}")
+
+
+def suggestion(value: object, options: Iterable[str]) -> str:
+    """A sentence that names the nearest option, or nothing if none is near."""
+    folded = {option.lower(): option for option in itertools.islice(options, 20_000)}
+    nearest = difflib.get_close_matches(str(value)[:200].lower(), folded, n=1)
+    return f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
 
 
 def floats(name: str, values: ArrayLike) -> Floats:
@@ -104,14 +111,19 @@ def function(name: str, value: object) -> Callable[..., Any]:
     return found
 
 
+def parameters(target: Callable[..., Any]) -> list[str]:
+    """The names of a function's or class's parameters."""
+    return list(inspect.signature(target).parameters)
+
+
 def arguments(name: str, target: Callable[..., Any], given: Collection[str], *others: str) -> None:
     """Check the names of keyword arguments for `target`. `others` are handled by the caller."""
-    parameters = inspect.signature(target).parameters
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+    known = inspect.signature(target).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in known.values()):
         return
     for key in given:
-        choice(name, key, [*parameters, *others])
-    for key, parameter in parameters.items():
+        choice(name, key, dict.fromkeys([*known, *others]))
+    for key, parameter in known.items():
         if parameter.default is parameter.empty and key not in given:
             raise ValueError(f"the {name} {key!r} is required")
 

@@ -5,21 +5,26 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, SupportsIndex, TypeAlias
 
+import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
 from committed_gym import checks
 from committed_gym.checks import Floats, Ints
+from committed_gym.export import pomdp_lines
+from committed_gym.files import PathLike, replacing
+from committed_gym.indexing import expand, offsets_of
+from committed_gym.readers.maze import read_maze
+from committed_gym.readers.pomdp import read_pomdp
+from committed_gym.readers.toy_text import check_samples, read_toy_text
 from committed_gym.sampling import Sampler
 
 #: The most hidden states, and the most features, that a model may have.
 MAX_STATES = 2_000_000
-#: The most transitions that a model built from another model, or from a file, may have.
-MAX_TRANSITIONS = 30_000_000
 #: The longest horizon, far above any episode that can be simulated.
 MAX_HORIZON = 10**9
 
@@ -124,6 +129,38 @@ class Model:
         }
         return cls(probability=probability, reward=reward, discount=discount, **arrays, **details)
 
+    @classmethod
+    def from_env(
+        cls,
+        env: gym.Env[Any, Any],
+        features: Callable[[int], int] | ArrayLike | None = None,
+        *,
+        discount: float,
+    ) -> Model:
+        """The model of an env with a toy-text table, which seeded samples of it must bear out."""
+        model = cls.from_table(**read_toy_text(env, features), discount=discount)
+        check_samples(env)
+        return model
+
+    @classmethod
+    def from_pomdp(cls, path: PathLike, observe_start: bool = False) -> Model:
+        """The model of a .POMDP file, whose hidden state is (state, last observation).
+
+        The format has no observation before the first action, so a blank feature comes after the
+        file's. `observe_start=True` draws an observation instead.
+        """
+        return cls(**read_pomdp(path, observe_start))
+
+    @classmethod
+    def from_maze(cls, layout: str | Sequence[str], sides: int = 4, discount: float = 1.0) -> Model:
+        """A maze of "." free, "#" wall, "G" goal and "S" start, seen through 4 or 8 sides."""
+        return cls.from_table(**read_maze(layout, sides), discount=discount)
+
+    def to_pomdp(self, path: PathLike) -> None:
+        """Write a .POMDP file. `from_pomdp(path, observe_start=True)` gives the same values."""
+        with replacing(path, "w", encoding="utf-8") as file:
+            file.writelines(f"{line}\n" for line in pomdp_lines(self))
+
     def replace(self, **changes: Any) -> Model:
         """A copy with some attributes changed. New `features` drop the old count and names."""
         if "features" in changes:
@@ -168,7 +205,7 @@ class Model:
     @cached_property
     def offsets(self) -> Ints:
         """Row r has the transitions from `offsets[r]` up to `offsets[r + 1]`."""
-        return _frozen(np.concatenate([[0], np.bincount(self.row).cumsum()]))
+        return _frozen(offsets_of(self.row, self.n_states * self.n_actions))
 
     @cached_property
     def observations(self) -> Ints:
@@ -269,15 +306,6 @@ class Model:
                     f"states, got {reprlib.repr(positions.tolist())}"
                 )
             self._set(positions=positions)
-
-
-def expand(low: Ints, high: Ints) -> tuple[Ints, Ints]:
-    """Each index from `low[i]` up to `high[i]`, for every i: returns the i and the index."""
-    counts = high - low
-    if (total := int(counts.sum())) > MAX_TRANSITIONS:
-        raise ValueError(f"this needs {total:,} transitions, past the limit of {MAX_TRANSITIONS:,}")
-    source = np.repeat(np.arange(len(low)), counts)
-    return source, np.arange(total) + (low + counts - counts.cumsum())[source]
 
 
 def _frozen(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:

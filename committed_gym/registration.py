@@ -19,6 +19,11 @@ _CATALOG = {
     "Fig6Gadget-v0": "gadgets:fig6_gadget",
     "TMaze-v0": "tmaze:tmaze",
     "MemoryTMaze-v0": "tmaze:memory_tmaze",
+    "SuttonMaze-v0": "classics:sutton_maze",
+    "CheeseMaze-v0": "classics:cheese_maze",
+    "ShortCorridor-v0": "classics:short_corridor",
+    "Maze-v0": "classics:maze",
+    "PomdpFile-v0": "classics:pomdp_file",
 }
 #: What every finite env takes beside its own arguments.
 SHARED_ARGUMENTS = ("horizon", "fully_observed", "render_mode")
@@ -26,8 +31,8 @@ SHARED_ARGUMENTS = ("horizon", "fully_observed", "render_mode")
 Builder = str | Callable[..., Model]
 
 
-def register_model(id: str, builder: Builder) -> None:
-    """Register a function that returns a `Model`, so that `gym.make(id, ...)` passes it arguments.
+def register_model(id: str, builder: Builder | Model) -> None:
+    """Register a `Model`, or a function that makes one from the arguments of `gym.make`.
 
     Give the function as "module:name" if the env's spec is to be written as JSON.
     """
@@ -35,7 +40,7 @@ def register_model(id: str, builder: Builder) -> None:
         id,
         entry_point=f"{__name__}:make_env",
         vector_entry_point=f"{__name__}:make_vector_env",
-        kwargs={"builder": builder},
+        kwargs={"builder": (lambda: builder) if isinstance(builder, Model) else builder},
         # The env enforces the order of calls and checks its actions, faster than wrappers do.
         order_enforce=False,
         disable_env_checker=True,

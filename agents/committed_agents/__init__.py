@@ -7,6 +7,9 @@ from committed_agents.run import Run
 from committed_agents.runner import train
 from committed_agents.schedules import Decay
 from committed_agents.scoring import score
+from committed_agents.sweeps.execute import sweep
+from committed_agents.sweeps.reporting import report
+from committed_agents.sweeps.store import load_sweep
 from committed_agents.tabular.q_learning import CommittedQ, RegularQ
 from committed_agents.tabular.sarsa import SarsaLambda
 
@@ -26,6 +29,9 @@ __all__ = [
     "SarsaLambda",
     "TablePolicy",
     "compare",
+    "load_sweep",
+    "report",
     "score",
+    "sweep",
     "train",
 ]

@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from committed_agents import stats, terminal
-from committed_agents.files import PathLike, Row, write_csv
 from committed_agents.run import Run
 from committed_gym import checks
+from committed_gym.files import PathLike, Row, write_csv
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,6 +18,7 @@ METRICS = {
     "optimal": "share of seeds that are optimal",
     "mean": "mean return",
     "iqm": "interquartile mean return",
+    "training": "return of the last 20 training episodes",
 }
 
 
@@ -59,7 +60,8 @@ class Comparison:
     def plot(self, ax: Axes | None = None, metric: str | None = None) -> Axes:
         """Draw learning curves with their intervals, on `ax` or a new pyplot figure.
 
-        `metric` is "optimal", "mean" or "iqm". By default it is "optimal" if every run has that.
+        `metric` is "optimal", "mean", "iqm" or "training". By default it is the first of these
+        that every run has.
         """
         from committed_agents.plots import draw_curves
 
@@ -82,6 +84,8 @@ def estimates(run: Run, confidence: float) -> dict[str, stats.Estimate]:
     }
     if run.optimal is not None:
         found["optimal"] = stats.share(run.optimal, confidence)
+    if (training := run.training_returns()) is not None:
+        found["training"] = stats.mean(training, confidence)
     return found
 
 

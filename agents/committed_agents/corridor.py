@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from committed_agents import plots, terminal
 from committed_agents.comparison import METRICS, compare
-from committed_agents.files import PathLike, writable_folder, write_csv
 from committed_agents.runner import train
 from committed_agents.tabular.q_learning import CommittedQ, RegularQ
 from committed_gym import ModelEnv, checks
 from committed_gym.envs.corridors import corridor
+from committed_gym.files import PathLike, writable_folder, write_csv
 
 AGENTS = {"Committed Q": CommittedQ(), "regular Q": RegularQ()}
 

@@ -11,9 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullLocator
 
-from committed_agents.files import PathLike, replacing
 from committed_agents.stats import Estimate
 from committed_gym import checks
+from committed_gym.files import PathLike, replacing
 
 _DASHES = ("-", "--", ":", "-.")
 

@@ -15,11 +15,11 @@ from typing import IO, Any
 import gymnasium as gym
 import numpy as np
 
-from committed_agents.files import PathLike, replacing
 from committed_agents.protocol import Policy, TablePolicy
 from committed_agents.registry import POLICIES
 from committed_gym import checks
 from committed_gym.checks import Bools, Floats, Ints
+from committed_gym.files import PathLike, replacing
 
 FORMAT = 1
 _KIND = "committed-gym run"
@@ -29,6 +29,14 @@ _ARRAYS = ("steps", "seeds", "returns", "optimal", "q")
 
 class NewerFormatError(ValueError):
     """A file comes from a later release."""
+
+
+def check_format(path: PathLike, found: int, newest: int) -> None:
+    """Raise if a file's format is newer than this release's."""
+    if found > newest:
+        raise NewerFormatError(
+            f"{path} has format {found}, but this release reads up to {newest}: upgrade it"
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -76,6 +84,17 @@ class Run:
                 "this run was stored without its policies, whose class is not storable"
             )
         return self.policies[index]
+
+    def training_returns(self, window: int = 20) -> Floats | None:
+        """(seeds, checkpoints) The mean of the last `window` training episodes, if any."""
+        if self.episodes is None:
+            return None
+        means = np.full(self.returns.shape, np.nan)
+        for row, episodes in zip(means, self.episodes, strict=True):
+            for column, end in enumerate(np.searchsorted(episodes[:, 0], self.steps, side="right")):
+                if end:
+                    row[column] = episodes[max(0, end - window) : end, 1].mean()
+        return means
 
     def save(self, path: PathLike) -> None:
         """Write the run to exactly this path, atomically."""
@@ -128,11 +147,7 @@ class Run:
         facts = json.loads(arrays["facts"].item())
         if facts["kind"] != _KIND:
             raise ValueError(facts["kind"])
-        if facts["format"] > FORMAT:
-            raise NewerFormatError(
-                f"{path} has format {facts['format']}, but this release reads up to {FORMAT}. "
-                "Upgrade committed-gym"
-            )
+        check_format(path, facts["format"], FORMAT)
 
         def series(name: str) -> list[Floats]:
             return np.split(arrays[name], arrays[f"{name}.ends"][:-1])
@@ -163,6 +178,33 @@ _DAMAGE = (
     *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError, MemoryError),
     *(OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error),
 )
+
+
+def merged(runs: Sequence[Run], seeds: Ints) -> Run | None:
+    """Those of `seeds` that some runs of one job hold, as one run. None if they hold none."""
+    held, first = np.unique(
+        np.concatenate([seeds[:0], *(run.seeds for run in runs)]), return_index=True
+    )
+    rows = first[np.searchsorted(held, seeds[np.isin(seeds, held)])]
+    if not len(rows):
+        return None
+
+    def gather(parts: list[Any]) -> Any:
+        if any(part is None for part in parts):
+            return None
+        if isinstance(parts[0], np.ndarray):
+            return np.concatenate(parts)[rows]
+        items = [item for part in parts for item in part]
+        return [items[row] for row in rows]
+
+    by_seed = ("seeds", "returns", "optimal", "q", "episodes", "policies")
+    names = [name for name in runs[0].logs if all(name in run.logs for run in runs)]
+    return dataclasses.replace(
+        runs[0],
+        logs={name: gather([run.logs[name] for run in runs]) for name in names},
+        exact=all(run.exact for run in runs),
+        **{name: gather([getattr(run, name) for run in runs]) for name in by_seed},
+    )
 
 
 def describe(thing: object) -> str:

@@ -35,7 +35,7 @@ def train(
 
     Args:
         agent: One of this package's agents, or any object with a `learn` method.
-        env: An id, an env, or a function that makes one. An env is copied, never stepped.
+        env: An id, a .POMDP path, an env (which is copied), or a function that makes one.
         steps: The steps of the env that each seed takes.
         seeds: A count, for the seeds from 0 on, or a list.
         checkpoints: The steps at which to score. By default log-spaced, and ending at `steps`.

@@ -1,7 +1,8 @@
-"""The three ways to name an env, reduced to one: a maker of independent copies."""
+"""The ways to name an env, reduced to one: a maker of independent copies."""
 
 import copy
 import functools
+import os
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -11,7 +12,14 @@ from committed_gym import checks, horizon_of, model_of
 from committed_gym.registration import NAMESPACE
 from committed_gym.stack import FOREIGN_HORIZON, Env
 
-EnvLike: TypeAlias = str | Env | Callable[[], Env]
+EnvLike: TypeAlias = str | os.PathLike[str] | Env | Callable[[], Env]
+
+FILE_ID = f"{NAMESPACE}/PomdpFile-v0"
+
+
+def is_file(name: object) -> bool:
+    """Whether a name stands for a .POMDP file and not for an id."""
+    return isinstance(name, os.PathLike) or str(name).lower().endswith(".pomdp")
 
 
 def full_id(name: str) -> str:
@@ -34,9 +42,9 @@ class EnvSource:
 
     def __init__(self, env: EnvLike) -> None:
         self._make: Callable[[], Env]
-        if isinstance(env, str):
-            sample = gym.make(full_id(env))
-            self._make = functools.partial(gym.make, sample.spec or env)
+        if isinstance(env, str | os.PathLike):
+            sample = gym.make(FILE_ID, path=env) if is_file(env) else gym.make(full_id(str(env)))
+            self._make = functools.partial(gym.make, sample.spec or str(env))
         elif callable(env) and not isinstance(env, gym.Env):
             sample, self._make = env(), env
         else:

@@ -1,10 +1,11 @@
 """Tables as plain text."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 
-from committed_agents.files import Row
 from committed_gym import checks
+from committed_gym.files import Row
 
 
 def table(rows: Sequence[Row]) -> str:
@@ -30,3 +31,8 @@ def interval(row: Row, name: str, style: str = ".4g") -> str:
     value, low, high = (row[name + end] for end in ("", "_low", "_high"))
     value, low, high = (round(number, 12) + 0.0 for number in (value, low, high))
     return f"{value:{style}}" + ("" if math.isnan(low) else f" [{low:{style}}, {high:{style}}]")
+
+
+def paragraph(text: str, first: int, rest: int) -> str:
+    """Text wrapped with these indents."""
+    return textwrap.fill(text, 100, initial_indent=" " * first, subsequent_indent=" " * rest)

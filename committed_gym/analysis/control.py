@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from committed_gym.analysis.chains import chain_of, state_values
-from committed_gym.analysis.process import Process, groups_of, offsets_of
+from committed_gym.analysis.process import Process
 from committed_gym.checks import Bools, Floats, Ints
 from committed_gym.compiled import helper, jit
+from committed_gym.indexing import groups_of, offsets_of
 
 _NO_CHOICE = -1
 

@@ -9,7 +9,8 @@ from scipy import sparse
 from committed_gym.analysis.process import TIE
 from committed_gym.analysis.visits import reachable_states
 from committed_gym.checks import Floats, Ints
-from committed_gym.model import Model, expand
+from committed_gym.indexing import expand
+from committed_gym.model import Model
 
 # Finding the corners of an entrance space takes a dense matrix, and a search over subsets.
 _DENSE, _SUBSETS = 10**6, 20_000
@@ -36,7 +37,9 @@ class Entrances:
         rows = np.append(model.row[enters], np.full(len(starts), self.start_row))
         targets = np.append(model.next_state[enters], starts)
         chances = np.append(model.probability[enters], model.start[starts])
-        keys, which = np.unique(rows * model.n_features + model.features[targets], return_inverse=True)
+        keys, which = np.unique(
+            rows * model.n_features + model.features[targets], return_inverse=True
+        )
         self.row, self.feature = np.divmod(keys, model.n_features)
         self.chance = np.bincount(which, chances)
         shape = len(keys), model.n_states
@@ -63,7 +66,9 @@ class Entrances:
         totals = np.bincount(self.feature, weights)[self.feature]
         used = np.flatnonzero(weights > 0)
         shape = self.model.n_features, len(self)
-        mixture = sparse.csr_array((weights[used] / totals[used], (self.feature[used], used)), shape)
+        mixture = sparse.csr_array(
+            (weights[used] / totals[used], (self.feature[used], used)), shape
+        )
         return mixture @ self.arrival
 
     def rewired(self, arrival: sparse.csr_array) -> Model:
@@ -76,7 +81,8 @@ class Entrances:
         return model.replace(
             state=model.state[edges],
             action=model.action[edges],
-            probability=model.probability[edges] * np.append(np.ones(len(kept)), arrival.data[entry]),
+            probability=model.probability[edges]
+            * np.append(np.ones(len(kept)), arrival.data[entry]),
             next_state=np.append(model.next_state[kept], arrival.indices[entry]),
             reward=model.reward[edges],
             start=(self.chance * (self.row == self.start_row)) @ arrival,

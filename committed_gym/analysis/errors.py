@@ -15,6 +15,7 @@ from committed_gym.analysis.process import labels_of
 from committed_gym.analysis.values import policy_table, representable
 from committed_gym.analysis.visits import behavior_chain, reachable_states, regular_visits
 from committed_gym.checks import Floats
+from committed_gym.indexing import sums_by
 from committed_gym.model import Model
 
 
@@ -71,7 +72,7 @@ def objectives(model: Model, policy: ArrayLike, horizon: int | None = None) -> O
     if cycling.any():
         raise ValueError("this policy can go on for ever, so its objectives need a discount")
     mu = visits / visits.sum()
-    mu_z = np.bincount(model.features, mu, model.n_features)
+    mu_z = sums_by(model.features, mu, model.n_features)
     moves = sparse.csr_array((chain.weight, chain.target, chain.offsets), (size + 1, size + 1))
     shows = sparse.eye_array(model.n_features, format="csr")[model.features]  # Φᵀ
     posterior = shows.T * np.divide(mu, mu_z[model.features], out=np.zeros(size), where=mu > 0)
@@ -107,17 +108,19 @@ def markov_gap(model: Model, behavior: ArrayLike, horizon: int | None = None) ->
         raise ValueError("Theorem 3 needs a discount below 1, such as model.replace(discount=0.99)")
     visits, labels = regular_visits(model, table, horizon), labels_of(model)
     rows = np.repeat(reachable_states(model), model.n_actions)
-    totals = np.bincount(labels, visits)[labels]
+    totals = sums_by(labels, visits)[labels]
     if not totals[rows].all():
         raise ValueError("Theorem 3 needs a behaviour that tries every action in every feature")
     edges = np.flatnonzero(rows[model.row])
     row, chance, reward = model.row[edges], model.probability[edges], model.reward[edges]
     shown = model.observations[model.next_state[edges]]
-    outcome = np.unique(np.column_stack([labels[row], shown, reward]), axis=0, return_inverse=True)[1]
-    given_feature = np.bincount(outcome, chance * visits[row] / totals[row])
+    outcome = np.unique(np.column_stack([labels[row], shown, reward]), axis=0, return_inverse=True)[
+        1
+    ]
+    given_feature = sums_by(outcome, chance * visits[row] / totals[row])
     given_state = sparse.coo_array((chance, (row, outcome))).tocsr().tocoo()
     excess = (given_state.data - given_feature[given_state.col]).clip(0, None)
-    distance = float(np.bincount(given_state.row, excess).max())
+    distance = float(sums_by(given_state.row, excess).max())
     # After its end, an episode pays 0 for ever.
     span = float(np.ptp(np.append(reward, 0) if (shown == model.n_features).any() else reward))
     limit = optimal_q(feature_mdp(model, visits)).ravel()

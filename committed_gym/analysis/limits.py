@@ -9,6 +9,7 @@ from committed_gym.analysis.process import TIE, labels_of, process_of
 from committed_gym.analysis.values import policy_table, representable
 from committed_gym.analysis.visits import committed_visits, regular_visits
 from committed_gym.checks import Floats
+from committed_gym.indexing import sums_by
 from committed_gym.model import Model
 
 
@@ -59,7 +60,7 @@ def feature_mdp(model: Model, visits: Floats) -> Model:
     A pair with no visits ends the episode and pays nothing.
     """
     labels, pairs = labels_of(model), model.n_features * model.n_actions
-    totals = np.bincount(labels, visits, pairs)
+    totals = sums_by(labels, visits, pairs)
     shares = np.divide(visits, totals[labels], out=np.zeros(len(labels)), where=visits > 0)
     unvisited = np.flatnonzero(totals == 0)
     feature, action = np.divmod(np.append(labels[model.row], unvisited), model.n_actions)
@@ -70,7 +71,7 @@ def feature_mdp(model: Model, visits: Floats) -> Model:
         probability=np.append(shares[model.row] * model.probability, np.ones(len(ends))),
         next_state=np.append(model.observations[model.next_state], ends),
         reward=np.append(model.reward, np.zeros(len(ends))),
-        start=np.bincount(model.features, model.start, model.n_features),
+        start=sums_by(model.features, model.start, model.n_features),
         features=np.arange(model.n_features),
         discount=model.discount,
         default_horizon=model.default_horizon,

@@ -6,11 +6,12 @@ from scipy import sparse
 from committed_gym.analysis.chains import chain_of, reachable, state_values, state_visits
 from committed_gym.analysis.control import Solver
 from committed_gym.analysis.entrances import Entrances
-from committed_gym.analysis.process import groups_of, labels_of, make_process, process_of
+from committed_gym.analysis.process import labels_of, make_process, process_of
 from committed_gym.analysis.search import allowed_by
 from committed_gym.analysis.values import value_of
 from committed_gym.checks import Bools, Floats, Ints
-from committed_gym.model import Model, expand
+from committed_gym.indexing import expand, groups_of
+from committed_gym.model import Model
 
 #: The most arrivals that all entrances together may choose among.
 MAX_CORNERS = 2_000_000
@@ -44,13 +45,21 @@ class Rewirings:
         inside = (entrances.of_transition < 0) & (model.next_state != model.terminal)
         starting = entrances.row == entrances.start_row
         choice, target, weight = zip(
-            (model.row[inside], model.next_state[inside], model.discount * model.probability[inside]),
+            (
+                model.row[inside],
+                model.next_state[inside],
+                model.discount * model.probability[inside],
+            ),
             (
                 np.where(starting, root, entrances.row),
                 model.n_states + np.arange(len(entrances)),
                 entrances.chance * np.where(starting, 1, model.discount),
             ),
-            (self.corners.start + groups_of(self.arrival.indptr), self.arrival.indices, self.arrival.data),
+            (
+                self.corners.start + groups_of(self.arrival.indptr),
+                self.arrival.indices,
+                self.arrival.data,
+            ),
             strict=True,
         )
         owner = np.append(groups_of(plain.first)[:-1], model.n_states + self.entrance)
@@ -131,7 +140,7 @@ class Rewirings:
         return share
 
     def _worst_case(self, policy: Ints) -> Floats | None:
-        """Each state's value in its worst rewiring, or None if one can trap it on a paying cycle."""
+        """Each state's value in its worst rewiring, or None if a paying cycle can trap it."""
         if (key := policy.tobytes()) not in self._worst:
             allowed = self.allowed(policy)
             reached = reachable(self.process, allowed)[self.solver.links.owner]

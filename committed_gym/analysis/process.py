@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from committed_gym.checks import Floats, Ints
+from committed_gym.indexing import offsets_of
 from committed_gym.model import Model
 
 #: Two values count as tied if they differ by less than this share of max(1, |value|).
@@ -71,16 +72,6 @@ def process_of(model: Model, discount: float | None = None) -> Process:
 def labels_of(model: Model) -> Ints:
     """`feature * n_actions + action` for each of the model's rows."""
     return (model.features[:, None] * model.n_actions + np.arange(model.n_actions)).ravel()
-
-
-def offsets_of(groups: Ints, count: int) -> Ints:
-    """Where each of `count` groups begins in a sorted array, and where the last one ends."""
-    return np.append(0, np.bincount(groups, minlength=count).cumsum())
-
-
-def groups_of(offsets: Ints) -> Ints:
-    """The inverse of `offsets_of`."""
-    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
 def below(value: float, best: float, tolerance: float = TIE) -> bool:

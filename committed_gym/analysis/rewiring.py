@@ -31,8 +31,6 @@ def aggregate_mdp(model: Model) -> Model:
     """
     entrances = Entrances(checked_model(model))
     if entrances.disagreement() is not None:
-        raise ValueError(
-            "only a quasi-Markov model has an aggregate MDP. Make one with pi_rewiring(model, behavior)"
-        )
+        raise ValueError("only a quasi-Markov model has an aggregate MDP. pi_rewiring makes one")
     entrance = entrances.average(np.ones(len(entrances))).sum(axis=0)
     return feature_mdp(model, hold_visits(model, entrance))

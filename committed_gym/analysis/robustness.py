@@ -11,12 +11,18 @@ from committed_gym import checks
 from committed_gym.analysis.chains import reachable
 from committed_gym.analysis.control import Solver
 from committed_gym.analysis.entrances import Entrances
+from committed_gym.analysis.mixtures import MAX_CORNERS, Rewirings, TooManyCornersError
 from committed_gym.analysis.process import Process, below, labels_of, process_of
 from committed_gym.analysis.rewiring import pi_rewiring
-from committed_gym.analysis.mixtures import MAX_CORNERS, Rewirings, TooManyCornersError
 from committed_gym.analysis.search import OPEN, Optimum, allowed_by, branches, optimal_reactive
 from committed_gym.analysis.values import checked_model, evaluate, policy_table
-from committed_gym.analysis.verdicts import Verdict, entrance_in_words, in_words, listed, node_budget
+from committed_gym.analysis.verdicts import (
+    Verdict,
+    entrance_in_words,
+    in_words,
+    listed,
+    node_budget,
+)
 from committed_gym.analysis.visits import NoLimitError
 from committed_gym.checks import Floats, Ints
 from committed_gym.model import Model
@@ -27,7 +33,7 @@ _ITS_OWN = "each feature has only one way in, so the model is its own only rewir
 
 @dataclass(frozen=True, eq=False)
 class Counterexample:
-    """`policy` is optimal in the rewired `model`. In the original it is worth `value`, not `best`."""
+    """`policy` is optimal in the rewired `model`. Unrewired it is worth `value`, not `best`."""
 
     model: Model
     policy: Ints
@@ -54,7 +60,7 @@ def rewire_robust(model: Model, generalized: bool = False) -> Verdict:
 
 
 def pi_rewire_robust(model: Model, behavior: ArrayLike) -> Verdict:
-    """Whether every policy that is optimal in the π-rewiring for `behavior` is optimal in `model`."""
+    """Whether every policy that is optimal in the π-rewiring is optimal in `model`."""
     if not policy_table(model, behavior, "behavior").all():
         return Verdict(None, "the behaviour must give every action a chance (Assumption 3.2)")
     optimum = _optimum(model)
@@ -63,9 +69,9 @@ def pi_rewire_robust(model: Model, behavior: ArrayLike) -> Verdict:
     try:
         rewired = pi_rewiring(model, behavior)
     except NoLimitError:
-        return Verdict(None, "an episode can go on for ever, so there is no π-rewiring")
+        return Verdict(None, "an episode can go on for ever, so there is no pi-rewiring")
     there = _optimum(rewired)
-    if (obstacle := _obstacle(there, False, " in the π-rewiring")) is not None:
+    if (obstacle := _obstacle(there, False, " in the pi-rewiring")) is not None:
         return obstacle
     if (refuted := _refutation(model, optimum, rewired, there.policy)) is not None:
         return refuted
@@ -77,10 +83,10 @@ def pi_rewire_robust(model: Model, behavior: ArrayLike) -> Verdict:
 
     for policy in _policies(model, solver.process, hopeless):
         if policy is None:
-            return Verdict(None, "too many policies are optimal in the π-rewiring to try them all")
+            return Verdict(None, "too many policies are optimal in the pi-rewiring to try them all")
         if (refuted := _refutation(model, optimum, rewired, policy)) is not None:
             return refuted
-    return Verdict(True, "every optimal policy of the π-rewiring is optimal here")
+    return Verdict(True, "every optimal policy of the pi-rewiring is optimal here")
 
 
 class _Inquiry:
@@ -110,7 +116,9 @@ class _Inquiry:
         if proved:
             return Verdict(True, "in every rewiring, each non-optimal policy trails another policy")
         draws = min(_DRAWS, node_budget(50 * len(self.rewirings.process.target)))
-        undecided = Verdict(None, f"no proof was found, and no witness in {draws:,} random rewirings")
+        undecided = Verdict(
+            None, f"no proof was found, and no witness in {draws:,} random rewirings"
+        )
         return undecided if (refuted := self._sample(draws)) is None else refuted
 
     def _beaten(self, rival: Ints, others: list[Ints] | None = None) -> bool:
@@ -188,7 +196,9 @@ def _optimum(model: Model, share: int = 1) -> Optimum:
 def _obstacle(optimum: Optimum, rigid: bool, where: str = "") -> Verdict | None:
     """The verdict, if it needs no search or none is possible."""
     if optimum.certified and not math.isfinite(optimum.value):
-        return Verdict(None, f"the best reactive value{where} is {optimum.value}, which is not finite")
+        return Verdict(
+            None, f"the best reactive value{where} is {optimum.value}, which is not finite"
+        )
     if rigid and math.isfinite(optimum.value) and math.isfinite(optimum.upper_bound):
         return Verdict(True, _ITS_OWN)
     if not optimum.certified:

@@ -71,7 +71,9 @@ class Analysis:
         model = self.model
         sizes = {"states": model.n_states, "features": model.n_features, "actions": model.n_actions}
         parts = {name: value for name, value in vars(self).items() if name != "model"}
-        data: dict[str, Any] = _plain(sizes | {"discount": model.discount, "behavior": "uniform"} | parts)
+        data: dict[str, Any] = _plain(
+            sizes | {"discount": model.discount, "behavior": "uniform"} | parts
+        )
         return data
 
     def __repr__(self) -> str:

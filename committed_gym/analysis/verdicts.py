@@ -28,7 +28,9 @@ class Verdict:
 
     def __bool__(self) -> bool:
         if self.holds is None:
-            raise ValueError(f"this verdict is undecided, so it is neither true nor false: {self.reason}")
+            raise ValueError(
+                f"this verdict is undecided, so it is neither true nor false: {self.reason}"
+            )
         return self.holds
 
 
@@ -76,7 +78,8 @@ def proper(model: Model) -> Verdict:
             policy = np.where(partial == OPEN, votes.argmax(axis=1), partial)
             if len(loop := endless(policy)):
                 state = int(loop[0]) // model.n_actions
-                reason = f"from state {model.name('state', state)}, the policy {in_words(model, policy)} never ends"
+                where, words = model.name("state", state), in_words(model, policy)
+                reason = f"from state {where}, the policy {words} never ends"
                 return Verdict(False, reason, EndlessPolicy(policy, state))
             feature = int((votes.sum(axis=1) * (partial == OPEN)).argmax())
             pending += branches(partial, feature, model.n_actions)
@@ -111,9 +114,13 @@ def quasi_markov(model: Model) -> Verdict:
     if (pair := entrances.disagreement()) is None:
         return Verdict(True, "each feature has one distribution of entrance states")
     feature, rows = int(entrances.feature[pair[0]]), entrances.row[list(pair)].tolist()
-    sources = tuple(None if row == entrances.start_row else divmod(row, model.n_actions) for row in rows)
+    sources = tuple(
+        None if row == entrances.start_row else divmod(row, model.n_actions) for row in rows
+    )
     arrivals = tuple(arrival_of(entrances.arrival, entrance) for entrance in pair)
-    ways = " but ".join(entrance_in_words(entrances, entrance, entrances.arrival) for entrance in pair)
+    ways = " but ".join(
+        entrance_in_words(entrances, entrance, entrances.arrival) for entrance in pair
+    )
     reason = f"in feature {model.name('feature', feature)}, {ways}"
     return Verdict(False, reason, UnequalEntrances(feature, sources, arrivals))
 
@@ -144,7 +151,7 @@ def entrance_in_words(entrances: Entrances, entrance: int, arrival: Any) -> str:
 
 
 def in_words(model: Model, policy: Any) -> str:
-    """A policy, given as an action or a distribution for each feature, such as (a: up, b: right)."""
+    """A policy of actions or of distributions, such as (a: up; b: up or right)."""
     parts = []
     for feature, choice in enumerate(policy[: _LISTED + 1]):
         actions = np.flatnonzero(choice) if np.ndim(choice) else [choice]

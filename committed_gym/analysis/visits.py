@@ -7,6 +7,7 @@ from committed_gym.analysis.horizons import visits_within
 from committed_gym.analysis.process import Process, labels_of, make_process, process_of
 from committed_gym.analysis.values import checked_horizon
 from committed_gym.checks import Bools, Floats, Ints
+from committed_gym.indexing import sums_by
 from committed_gym.model import Model
 
 #: The most state updates that counting visits within a horizon may take.
@@ -47,14 +48,17 @@ def committed_visits(
     draws = ~holds & ~ends
     source = np.repeat(model.row[draws], actions)
     drawn = (model.next_state[draws, None] * actions + np.arange(actions)).ravel()
-    chance = (model.probability[draws, None] * behavior[model.features[model.next_state[draws]]])
+    chance = model.probability[draws, None] * behavior[model.features[model.next_state[draws]]]
     held, repeated = model.row[holds], model.next_state[holds] * actions + model.action[holds]
     stay, copies = model.probability[holds], 1 if discount == 1 else 2
     edges = [(2 * source + copy, 2 * drawn, chance.ravel()) for copy in range(copies)]
     edges += [(2 * held, 2 * repeated, stay * discount)]
     if discount < 1:
-        edges += [(2 * held + copy, 2 * repeated + 1, stay * share) for copy, share in ((0, 1 - discount), (1, 1))]
-    leak = np.repeat(np.bincount(model.row, model.probability * ends), 2)
+        edges += [
+            (2 * held + copy, 2 * repeated + 1, stay * share)
+            for copy, share in ((0, 1 - discount), (1, 1))
+        ]
+    leak = np.repeat(sums_by(model.row, model.probability * ends), 2)
     start = np.zeros((rows, 2))
     start[:, 0] = (model.start[:, None] * behavior[model.features]).ravel()
     return _count(_chain(edges, leak, start.ravel()), horizon)[::2]
@@ -65,7 +69,7 @@ def hold_visits(model: Model, entrance: Floats) -> Floats:
     holds = holding(model)
     stay = model.probability * holds * model.discount
     repeated = np.where(holds, model.next_state * model.n_actions + model.action, 0)
-    leak = np.bincount(model.row, model.probability * np.where(holds, 1 - model.discount, 1))
+    leak = sums_by(model.row, model.probability * np.where(holds, 1 - model.discount, 1))
     start = np.repeat(entrance, model.n_actions)
     return _count(_chain([(model.row, repeated, stay)], leak, start / start.sum()), None)
 
@@ -98,7 +102,9 @@ def _count(chain: Process, horizon: int | None) -> Floats:
         problem = "an episode can go on for ever, or nearly. Give a horizon"
     else:
         visits = visits_within(chain, checked_horizon(horizon), 1e-290, float(MAX_WORK))
-        problem = f"counting visits within {horizon:,} steps passes the limit of {MAX_WORK:,} updates"
+        problem = (
+            f"counting visits within {horizon:,} steps passes the limit of {MAX_WORK:,} updates"
+        )
     if not np.isfinite(visits).all():
         raise NoLimitError(f"under this behaviour, {problem}")
     return visits[:-1]

@@ -1,6 +1,7 @@
 """What every agent that trains with torch needs: isolation, and its weights as arrays."""
 
 import random
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,9 @@ from torch import nn
 
 from committed_agents import streams
 from committed_agents.deep.inputs import Vector
+
+# The globals belong to one learner at a time, also on a Dask worker that has several threads.
+_GLOBALS = threading.RLock()
 
 
 @contextmanager
@@ -24,18 +28,18 @@ def isolated(seed: int, device: str) -> Iterator[int]:
         raise ValueError(
             f'device {device!r} cannot be used ({error}). "cpu" always works'
         ) from None
-    cudnn = torch.backends.cudnn
-    threads, flags = torch.get_num_threads(), (cudnn.deterministic, cudnn.benchmark)
-    states = random.getstate(), np.random.get_state()  # noqa: NPY002
-    try:
-        with torch.random.fork_rng(devices=[] if target.type == "cpu" else None):
+    with _GLOBALS, torch.random.fork_rng(devices=[] if target.type == "cpu" else None):
+        cudnn = torch.backends.cudnn
+        threads, flags = torch.get_num_threads(), (cudnn.deterministic, cudnn.benchmark)
+        states = random.getstate(), np.random.get_state()  # noqa: NPY002
+        try:
             torch.set_num_threads(1)
             yield streams.derived_seed(seed, streams.LIBRARY)
-    finally:
-        torch.set_num_threads(threads)
-        cudnn.deterministic, cudnn.benchmark = flags
-        random.setstate(states[0])
-        np.random.set_state(states[1])  # noqa: NPY002
+        finally:
+            torch.set_num_threads(threads)
+            cudnn.deterministic, cudnn.benchmark = flags
+            random.setstate(states[0])
+            np.random.set_state(states[1])  # noqa: NPY002
 
 
 def lstm_rows(lstm: nn.LSTM | None) -> Vector:

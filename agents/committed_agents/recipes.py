@@ -1,0 +1,76 @@
+"""An env as plain data, the way commands and sweep files give it."""
+
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from committed_agents.sources import FILE_ID, full_id, is_file
+from committed_gym import checks, wrappers
+from committed_gym.registration import SHARED_ARGUMENTS
+from committed_gym.stack import Env
+
+
+def env_function(name: str) -> Callable[..., Any]:
+    """The function or class that takes the own arguments of an id or a .POMDP path."""
+    module, _, registered = ("" if is_file(name) else name).rpartition(":")
+    if module:
+        importlib.import_module(module)  # which may register the id, as in gym.make
+    spec = gym.spec(FILE_ID if is_file(name) else full_id(registered))
+    return checks.function("entry point", spec.kwargs.get("builder", spec.entry_point))
+
+
+def env_arguments(name: str) -> list[str]:
+    """The arguments that `gym.make` takes for an id or a .POMDP path."""
+    function = env_function(name)
+    shared = () if isinstance(function, type) else SHARED_ARGUMENTS
+    return [*checks.parameters(function), *shared, "max_episode_steps"]
+
+
+@dataclass(frozen=True)
+class EnvRecipe:
+    """An id or a .POMDP path, its arguments, and wrappers as tables with a `name`."""
+
+    name: str
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    wrappers: Sequence[Mapping[str, Any]] = ()
+
+    def make(self, folder: Path = Path()) -> Env:
+        """Build the env. A relative path is taken from `folder`."""
+        if not isinstance(self.name, str):
+            raise ValueError(f"id must be text such as 'Corridor-v0', got {self.name!r}")
+        function, arguments = env_function(self.name), dict(self.arguments)
+        if is_file(self.name):
+            arguments["path"] = self.name
+        name = FILE_ID if is_file(self.name) else full_id(self.name.rpartition(":")[2])
+        if name == FILE_ID and "path" in arguments:
+            arguments["path"] = str(folder / str(arguments["path"]))
+        registered = [key for key in gym.spec(name).kwargs if key != "builder"]
+        checks.arguments(
+            "env argument", function, [*registered, *arguments], *env_arguments(self.name)
+        )
+        env = gym.make(name, **arguments)
+        if not isinstance(self.wrappers, list | tuple):
+            raise ValueError(f"wrappers must be a list of tables, got {self.wrappers!r}")
+        for wrapper in self.wrappers:
+            env = _wrap(env, wrapper)
+        return env
+
+
+def _wrap(env: Env, wrapper: Mapping[str, Any]) -> Env:
+    """Apply one of our wrappers, one of Gymnasium's, or any given as "module:Class"."""
+    if not isinstance(wrapper, Mapping) or "name" not in wrapper:
+        raise ValueError(
+            f'a wrapper must be like {{name = "ChangeMemory", n = 3}}, got {wrapper!r}'
+        )
+    name, arguments = str(wrapper["name"]), {k: v for k, v in wrapper.items() if k != "name"}
+    if ":" not in name:
+        checks.choice("wrapper", name, [*wrappers.__all__, *gym.wrappers.__all__])
+        name = f"{(wrappers if name in wrappers.__all__ else gym.wrappers).__name__}:{name}"
+    cls = checks.function("wrapper", name)
+    checks.arguments(f"argument of {wrapper['name']}", cls, [checks.parameters(cls)[0], *arguments])
+    wrapped: Env = cls(env, **arguments)
+    return wrapped

@@ -1,0 +1,157 @@
+"""Checks a whole sweep, and gives each of its cells a key made from all that determines it."""
+
+import dataclasses
+import functools
+import hashlib
+import inspect
+import json
+import pkgutil
+import re
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from committed_agents.job import Job
+from committed_agents.recipes import EnvRecipe
+from committed_agents.registry import make_agent, settings_of
+from committed_agents.runner import compiles, prepare
+from committed_agents.sources import EnvSource
+from committed_agents.sweeps.grid import Point, blaming, read_grid
+from committed_agents.sweeps.store import Cell
+from committed_gym import ModelEnv, horizon_of
+
+#: Part of every key. Raise it when a release changes what a seed gives.
+RESULTS = 1
+#: The most runs of single seeds in one sweep.
+MAX_RUNS = 10**8
+
+# The steps in a block: about a second's worth, which is what an interruption can cost.
+_COMPILED_BLOCK, _STEPPED_BLOCK = 2 * 10**8, 300_000
+_REFERENCE = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
+
+
+@dataclass(frozen=True)
+class Task:
+    """A cell, and all that a worker needs to run some of its seeds without reading a file."""
+
+    cell: Cell
+    agent: bytes
+    env: bytes
+    budget: Mapping[str, Any]
+    block: int
+
+
+def plan(path: Path) -> list[Task]:
+    """Make every env and agent of a file, and check that they fit together."""
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)  # for what the file names as module:Class
+    _code.cache_clear()
+    shared, envs, agents = read_grid(path)
+    learners = []
+    for point in agents:
+        with blaming(point.where):
+            agent = make_agent(point.name, point.arguments)
+            kind = f"{type(agent).__module__}:{type(agent).__qualname__}"
+            identity = [point.name, _code(kind), settings_of(agent) or point.arguments]
+            learners.append((point, agent, cloudpickle.dumps(agent), _digest(identity)))
+    tasks: dict[tuple[str, str], Task] = {}
+    runs = 0
+    for env in envs:
+        with blaming(env.where):
+            source, env_identity = _source(env, path.parent)
+            message = cloudpickle.dumps(source.sample)
+        for point, agent, pickled, agent_identity in learners:
+            with blaming(f"{path}, {point.label} on {env.label}"):
+                job = prepare(agent, source, **_budget(shared, env, point))
+                if (runs := runs + len(job.seeds)) > MAX_RUNS:
+                    raise ValueError(f"the grid is past the limit of {MAX_RUNS:,} runs")
+                budget = {
+                    "steps": job.steps,
+                    "checkpoints": job.checkpoints.tolist(),
+                    "episodes": job.episodes,
+                }
+                key = _digest([RESULTS, env_identity, agent_identity, budget])
+                seeds = _budget(shared, env, point)["seeds"]
+                varied = {f"env.{k}": v for k, v in env.varied.items()}
+                varied |= {f"agent.{k}": v for k, v in point.varied.items()}
+                cell = Cell(key, env.label, point.label, point.group, varied, seeds)
+                task = Task(cell, pickled, message, budget, _block(job))
+                if tasks.setdefault((cell.env, cell.agent), task).cell != cell:
+                    raise ValueError("two entries have this name. Give one a label")
+    return list(tasks.values())
+
+
+def _source(point: Point, folder: Path) -> tuple[EnvSource, str]:
+    arguments = dict(point.arguments)
+    wrappers = arguments.pop("wrappers", [])
+    source = EnvSource(EnvRecipe(point.name, arguments, wrappers).make(folder))
+    base = source.sample.unwrapped
+    # A model stands for itself, however it was named, so this covers the content of a file.
+    if isinstance(base, ModelEnv):
+        identity: list[Any] = [base.model.fingerprint, source.model and source.model.fingerprint]
+    else:
+        identity = [
+            point.name,
+            _code(f"{type(base).__module__}:{type(base).__qualname__}"),
+            arguments,
+        ]
+    return source, _digest([identity, horizon_of(source.sample), wrappers])
+
+
+def _budget(shared: Mapping[str, Any], env: Point, agent: Point) -> dict[str, Any]:
+    for key in env.budget.keys() & agent.budget.keys():
+        if env.budget[key] != agent.budget[key]:
+            raise ValueError(f"both the env and the agent set {key}. Set it in one of them")
+    budget = {**shared, **env.budget, **agent.budget}
+    for key in ("steps", "seeds"):
+        if key not in budget:
+            raise ValueError(f"{key} is not set, at the top of the file or in an entry")
+    return budget
+
+
+def _block(job: Job) -> int:
+    if compiles(job):
+        seeds = _COMPILED_BLOCK // job.steps
+        return min(2**16, max(128 if seeds >= 8 else 16, seeds // 128 * 128))
+    return (
+        1
+        if getattr(job.agent, "has_memory", False)
+        else max(1, min(256, _STEPPED_BLOCK // job.steps))
+    )
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(_canonical(value), sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _canonical(value: Any) -> Any:
+    """Plain data in which equal settings look the same, and a named function brings its code."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = vars(value)
+    if isinstance(value, Mapping):
+        return {str(key): _canonical(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_canonical(item) for item in value]
+    if isinstance(value, str):
+        return [value, _code(value)] if _REFERENCE.fullmatch(value) else value
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if callable(value) and hasattr(value, "__qualname__"):
+        return _canonical(f"{value.__module__}:{value.__qualname__}")
+    return value if isinstance(value, int | float | None) else repr(value)
+
+
+@functools.cache
+def _code(reference: str) -> str | None:
+    """A hash of the file that defines a user's class or function, so that an edit counts."""
+    try:
+        module = inspect.getmodule(pkgutil.resolve_name(reference))
+        if module is None or module.__name__.startswith(("committed_agents.", "committed_gym.")):
+            return None
+        return hashlib.sha256(inspect.getsource(module).encode()).hexdigest()
+    except (ImportError, AttributeError, ValueError, OSError, TypeError):
+        return None  # it was only text, or there is no source

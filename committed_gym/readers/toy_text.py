@@ -1,0 +1,85 @@
+"""Reads the table of a Gymnasium toy-text env, and checks it against the env itself."""
+
+import copy
+import math
+import random
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+from numpy.typing import ArrayLike
+
+_STEPS, _EPISODE = 20_000, 200
+# A true table passes each comparison of frequencies with chance 1 - exp(-25) or more.
+_SURPRISE = 25
+
+
+def read_toy_text(
+    env: gym.Env[Any, Any], features: Callable[[int], int] | ArrayLike | None
+) -> dict[str, Any]:
+    """The arguments of `Model.from_table`, but for the discount."""
+    base: Any = getattr(env, "unwrapped", None)
+    if not (hasattr(base, "P") and hasattr(base, "initial_state_distrib")):
+        raise ValueError(
+            f"env must have a table P and an initial_state_distrib, as FrozenLake does, got {env!r}"
+        )
+    states = range(len(base.P))
+    if callable(features):
+        features = [features(state) for state in states]
+    columns = getattr(base, "ncol", None) or getattr(base, "shape", (None,))[-1]
+    limit = None if env.spec is None else env.spec.max_episode_steps
+    return {
+        "table": base.P,
+        "start": base.initial_state_distrib,
+        "features": features,
+        "default_horizon": limit or 1000,
+        "positions": [divmod(state, columns)[::-1] for state in states] if columns else None,
+    }
+
+
+def check_samples(env: gym.Env[Any, Any]) -> None:
+    """Raise if seeded episodes on a copy of `env`, wrappers and all, contradict its table."""
+    base: Any = env.unwrapped
+    spaces = gym.spaces.Discrete(len(base.P)), gym.spaces.Discrete(len(base.P[0]))
+    if (env.observation_space, env.action_space) != spaces:
+        raise ValueError(f"{env} does not have the spaces of its table. Pass it without wrappers")
+    for source, seen in _sample(copy.deepcopy(env), len(base.P[0])).items():
+        chances: dict[Any, float]
+        if source is None:
+            where, chances = "at the start", dict(enumerate(base.initial_state_distrib))
+        else:
+            where, chances = f"in state {source[0]} under action {source[1]}", defaultdict(float)
+            for chance, state, reward, terminated in base.P[source[0]][source[1]]:
+                chances[int(state), float(reward), bool(terminated)] += chance
+        trials = seen.total()
+        for outcome in [*seen, *chances]:
+            count, chance = seen[outcome], float(chances.get(outcome, 0))
+            if _surprise(count, trials, chance) > _SURPRISE:
+                raise ValueError(
+                    f"{env} differs from its table: {where}, the outcome {outcome} came {count} "
+                    f"times in {trials}, but the table gives it chance {chance:g}"
+                )
+
+
+def _sample(env: gym.Env[Any, Any], actions: int) -> dict[Any, Counter[Any]]:
+    env.unwrapped.render_mode = None
+    seen: dict[Any, Counter[Any]] = defaultdict(Counter)
+    draw, state, left = random.Random(0), 0, 0
+    for step in range(_STEPS):
+        if left == 0:
+            state, left = int(env.reset(seed=None if step else 0)[0]), _EPISODE
+            seen[None][state] += 1
+        # Untried actions come first, which reaches more of the table than a uniform walk.
+        untried = [action for action in range(actions) if (state, action) not in seen]
+        action = draw.choice(untried or range(actions))
+        observation, reward, terminated, truncated, _ = env.step(action)
+        seen[state, action][int(observation), float(reward), bool(terminated)] += 1
+        state, left = int(observation), 0 if terminated or truncated else left - 1
+    return seen
+
+
+def _surprise(count: int, trials: int, chance: float) -> float:
+    """The exponent of Chernoff's bound on so large a deviation."""
+    sides = (count, chance), (trials - count, 1 - chance)
+    return sum(n * math.log(n / trials / p) if p > 0 else math.inf for n, p in sides if n)
