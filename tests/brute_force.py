@@ -28,7 +28,9 @@ def value(model, policy, horizon=None):
         return model.start @ values
     if model.discount < 1:
         return model.start @ np.linalg.solve(np.eye(size) - model.discount * moves, pays)
-    reach = np.linalg.matrix_power(np.eye(size) + (moves > 0), size) > 0
+    reach = np.eye(size) + moves > 0
+    for _ in range(size.bit_length()):
+        reach = (reach * 1.0) @ reach > 0
     closed = (reach <= reach.T).all(axis=1) & (reach @ ends == 0)
     gains = []
     for state in np.flatnonzero(closed & (model.start @ reach > 0)):

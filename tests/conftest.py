@@ -3,6 +3,7 @@ import os
 import shutil
 import tempfile
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 # numba misses edits to a function that a cached kernel calls, so each test run compiles afresh.
@@ -22,3 +23,38 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+TINY_POMDP = """\
+# Two rooms and a door. Looking shows the room, with noise.
+discount: 0.9
+values: reward
+states: left right out
+actions: look swap leave
+observations: dim bright
+
+start: 0.25 0.75 0.0
+
+T: look identity
+T: swap
+0.0 1.0 0.0
+1.0 0.0 0.0
+0.0 0.0 1.0
+T: leave : * : out 1.0
+
+O: * : * uniform
+O: look : left
+0.9 0.1
+O: look : right : dim 0.2
+O: look : right : bright 0.8
+
+R: * : * : * : * -1
+R: * : out : * : * 0
+R: leave : left : * : * 10
+"""
+
+
+@pytest.fixture
+def pomdp_path(tmp_path):
+    path = tmp_path / "two rooms.POMDP"
+    path.write_text(TINY_POMDP)
+    return path

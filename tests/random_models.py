@@ -53,3 +53,9 @@ def awkward_model(seed):
         features=random.integers(3, size=states),
         discount=random.choice([1, 1, 1, 0.9, 0]),
     )
+
+
+def typical_model(seed):
+    """4 to 8 states, 2 to 4 features and 2 or 3 actions."""
+    random = np.random.default_rng(seed)
+    return random_model(seed, random.integers(4, 9), random.integers(2, 5), random.integers(2, 4))

@@ -4,6 +4,7 @@ import os
 import re
 from array import array
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 import numpy as np
@@ -17,7 +18,7 @@ LIMITS = {"states": 1_000_000, "actions": 10_000, "observations": 100_000}
 MAX_PAIRS = 5_000_000
 #: The most entries other than 0 in a file's tables, and the most transitions in its model.
 MAX_ENTRIES = 20_000_000
-MAX_CHARACTERS = 200_000_000
+MAX_BYTES = 200_000_000
 
 _HEADERS = ("discount", "values", *LIMITS)
 _AXES = {
@@ -76,10 +77,9 @@ class PomdpFile:
         self.fail(self._lines[min(token, len(self._lines) - 1)], cause)
 
     def _tokenize(self) -> None:
-        with open(self.path, encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(MAX_CHARACTERS + 1)
-        if len(text) > MAX_CHARACTERS:
-            self.fail(1, f"the file is past the limit of {MAX_CHARACTERS:,} characters")
+        if os.path.getsize(self.path) > MAX_BYTES:
+            self.fail(1, f"the file is past the limit of {MAX_BYTES:,} bytes")
+        text = Path(self.path).read_text(encoding="utf-8-sig", errors="replace")
         self._tokens: list[str] = []
         self._lines = array("q")
         for number, line in enumerate(text.replace(":", " : ").split("\n"), start=1):

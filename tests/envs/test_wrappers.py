@@ -1,0 +1,236 @@
+import copy
+import pickle
+from collections import Counter
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.envs.registration import EnvSpec
+from helpers import FINITE_IDS, endless_env, make, model, opaque, shifted, trajectory, uniform
+from hypothesis import given
+from hypothesis import strategies as st
+from random_models import awkward_model, random_model
+
+from committed_gym import ModelEnv, analysis, discount_of, horizon_of, model_of
+from committed_gym.wrappers import (
+    Aggregate,
+    ChangeMemory,
+    Commit,
+    FirstObservationMemory,
+    Memory,
+    Options,
+    WindowMemory,
+)
+
+
+def two_options(env):
+    size = env.action_space.n
+    return Options(env, [np.full(size, 1 / size), np.eye(size)[-1]])
+
+
+TRANSPARENT = {
+    "memory": lambda env: Memory(env, "helpers:zero", "builtins:max"),
+    "first": FirstObservationMemory,
+    "window": lambda env: WindowMemory(env, np.int64(2)),
+    "window with actions": lambda env: WindowMemory(env, 2, actions=True),
+    "changes": lambda env: ChangeMemory(env, 2),
+    "aggregate": lambda env: Aggregate(env, "builtins:bool"),
+    "options": two_options,
+}
+WRAPPERS = TRANSPARENT | {"commit": Commit}
+each_wrapper = pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
+
+
+@each_wrapper
+@pytest.mark.parametrize("name", [*FINITE_IDS, "FrozenLake-v1"])
+def test_every_wrapper_on_every_id(wrap, name):
+    env = wrap(gym.make(name))
+    expected = trajectory(env)
+    assert [trajectory(env), trajectory(env)] == [expected] * 2
+    assert all(env.observation_space.contains(s[0]) for s in expected if isinstance(s, tuple))
+    assert trajectory(gym.make(EnvSpec.from_json(env.spec.to_json()))) == expected
+    twins = copy.deepcopy(env), pickle.loads(pickle.dumps(env))
+    expected = trajectory(env, reset=False)
+    assert all(trajectory(twin, reset=False) == expected for twin in twins)
+    assert (discount_of(env), horizon_of(env)) == (discount_of(env.env), horizon_of(env.env))
+
+
+@each_wrapper
+def test_reset_passes_seed_and_options_on(wrap):
+    class Spy(gym.Wrapper):
+        def reset(self, *, seed=None, options=None):
+            self.given = seed, options
+            return self.env.reset(seed=seed)
+
+    spy = Spy(make("Corridor"))
+    wrap(spy).reset(seed=7, options={"level": 2})
+    assert spy.given == (7, {"level": 2})
+
+
+@each_wrapper
+def test_wrappers_take_spaces_that_start_elsewhere(wrap):
+    rewards = [
+        [step[1] for step in trajectory(wrap(inner(make("TMaze")))) if isinstance(step, tuple)]
+        for inner in (shifted, opaque)
+    ]
+    assert rewards[0] == rewards[1]
+
+
+@given(st.integers(0, 10**6), st.lists(st.sampled_from(list(TRANSPARENT)), min_size=1, max_size=3))
+def test_a_live_stack_and_its_model_are_the_same_process(seed, names):
+    """Filter the model's belief along live episodes: its forecasts must be possible and unbiased."""
+    env = ModelEnv(awkward_model(seed) if seed % 2 else random_model(seed, 4, 2), horizon=6)
+    for name in names:
+        env = TRANSPARENT[name](env)
+    whole, random = model_of(env), np.random.default_rng(seed)
+    assert env.observation_space.n == whole.n_features + 1
+    assert env.action_space.n == whole.n_actions
+    seen_counts, forecasts = Counter(), np.zeros(whole.n_features + 1)
+    env.reset(seed=seed)
+    for _ in range(100):
+        belief, done = whole.start * (whole.features == env.reset()[0]), False
+        while not done:
+            action = random.integers(whole.n_actions)
+            seen, reward, terminated, truncated, _ = env.step(action)
+            chances = belief[whole.state] / belief.sum() * whole.probability
+            chances *= whole.action == action
+            shown = whole.observations[whole.next_state]
+            forecasts += np.bincount(shown, chances, len(forecasts))
+            seen_counts[seen] += 1
+            chances *= (shown == seen) & (whole.reward == reward)
+            assert chances.sum() > 0
+            assert terminated == (seen == whole.n_features)
+            belief, done = np.bincount(whole.next_state, chances, whole.terminal + 1), truncated
+            done |= terminated
+    for seen, expected in enumerate(forecasts):
+        assert abs(seen_counts[seen] - expected) <= 5 * expected**0.5 + 3
+
+
+def test_memories_hold_what_their_names_say():
+    def remembered(wrap):
+        env = wrap(make("TMaze", length=2, up_probability=0))
+        indices = [env.reset()[0], *(env.step(action)[0] for action in (1, 1, 1))]
+        return [env.memories[index] for index in indices]
+
+    assert remembered(FirstObservationMemory) == [(1, 1), (1, 2), (1, 2), (1, 3)]
+    assert remembered(lambda env: WindowMemory(env, 2)) == [(1,), (1, 2), (2, 2), (2, 3)]
+    assert remembered(lambda env: WindowMemory(env, 2, True))[:3] == [(1,), (1, 1, 2), (2, 1, 2)]
+    assert remembered(lambda env: ChangeMemory(env, 3)) == [(1,), (1, 2), (1, 2), (1, 2, 3)]
+
+
+def test_only_memories_that_can_occur_get_an_index():
+    assert WindowMemory(make("Corridor"), 2).memories == ((0,), (0, 1), (1, 0), (1, 1))
+    assert WindowMemory(gym.make("FrozenLake-v1"), 2).observation_space.n == 16 + 16 * 16
+
+
+def test_a_short_history_never_shares_an_index_with_a_full_one():
+    env = WindowMemory(endless_env(), 3)
+    assert [env.reset()[0], *(env.step(0)[0] for _ in range(3))] == [0, 1, 2, 2]
+
+
+@pytest.mark.parametrize("name", FINITE_IDS)
+def test_a_window_of_one_changes_no_value(name):
+    plain, windowed = model_of(gym.make(name)), model_of(WindowMemory(gym.make(name), 1))
+    policy = np.random.default_rng(0).dirichlet(np.ones(plain.n_actions), plain.n_features)
+    assert analysis.evaluate(windowed, policy) == pytest.approx(analysis.evaluate(plain, policy))
+
+
+def test_the_tmaze_needs_a_memory_that_spans_it():
+    def best(env):
+        return analysis.optimal_reactive(model_of(env)).value
+
+    maze = make("TMaze", length=3)
+    assert model("MemoryTMaze", length=3).fingerprint == model_of(FirstObservationMemory(maze)).fingerprint
+    assert best(maze) == pytest.approx(0.95)
+    assert best(WindowMemory(maze, 2)) < 2.9
+    assert best(WindowMemory(maze, 5)) == pytest.approx(3)
+    assert best(ChangeMemory(make("TMaze", length=200), 3)) == pytest.approx(3)
+
+
+def test_an_option_is_drawn_afresh_at_every_step():
+    corridor = make("ShortCorridor")
+    mixed = model_of(Options(corridor, [[0.5, 0.5]]))
+    assert analysis.evaluate(mixed, [0]) == pytest.approx(-12)
+    assert analysis.evaluate(model_of(corridor), uniform(model_of(corridor))) == pytest.approx(-12)
+
+
+def test_commit_repeats_until_the_observation_changes():
+    env = Commit(make("Corridor", length=4, discount=0.5))
+    env.reset()
+    assert env.step(1) == (1, -1, False, False, {"duration": 1, "discounted_reward": -1})
+    assert env.step(1) == (2, 1, True, False, {"duration": 4, "discounted_reward": -1.25})
+
+
+def test_commit_stops_at_the_horizon_or_its_own_limit():
+    maze, cliff = Commit(make("TMaze", length=2)), Commit(gym.make("CliffWalking-v1"))
+    maze.reset(), cliff.reset()
+    assert maze.step(0)[3:] == (True, pytest.approx({"duration": 16, "discounted_reward": -1.6}))
+    assert cliff.step(3)[4]["duration"] == 1000
+
+
+def test_commit_sees_changes_in_a_reused_buffer():
+    buffer, box = np.zeros(1), gym.spaces.Box(0, 2, (1,), np.float64)
+
+    def overwrite(seen):
+        buffer[0] = seen
+        return buffer
+
+    env = Commit(gym.wrappers.TransformObservation(make("Corridor"), overwrite, box))
+    env.reset()
+    assert env.step(1)[4]["duration"] == 1
+
+
+def test_aggregate_takes_a_box_and_never_sees_the_terminal_observation():
+    car = Commit(Aggregate(gym.make("MountainCar-v0"), lambda x: int(x[1] > 0), size=2))
+    assert {step[0] for step in trajectory(car)[1:] if isinstance(step, tuple)} == {0, 1}
+    env = Aggregate(Commit(make("Corridor")), [1, 0].__getitem__)
+    assert (env.reset()[0], env.step(0)[0]) == (1, 2)
+
+
+def test_model_of_gives_up_on_any_layer_that_it_does_not_know():
+    class OwnEnv(ModelEnv):
+        pass
+
+    class OwnMemory(ChangeMemory):
+        pass
+
+    env = make("Corridor", max_episode_steps=5)
+    assert model_of(env) is env.unwrapped.model
+    for unknown in opaque(env), Commit(env), OwnEnv(model_of(env)), OwnMemory(env, 2):
+        assert model_of(unknown) is None
+        assert model_of(WindowMemory(unknown, 2)) is None
+
+
+@pytest.mark.parametrize(
+    ("wrap", "message"),
+    [
+        (lambda env: WindowMemory(env, 0), "n must be a whole number of at least 1, got 0"),
+        (lambda env: ChangeMemory(env, 1.5), "got 1.5"),
+        (lambda env: Aggregate(env, lambda z: z + 1, 2), "aggregate of 1.*0 to 1, got 2"),
+        (lambda env: Aggregate(env, lambda z: -1), "got -1"),
+        (lambda env: Aggregate(env, "nowhere:f"), "cannot be imported"),
+        (lambda env: Options(env, [[0.5, 0.6]]), r"distributions\[0\] must be probabilities"),
+        (lambda env: Options(env, [[1, 0, 0]]), r"shape \(1, 2\)"),
+        (lambda env: Memory(env, lambda z: [z], max), "must be hashable"),
+        (lambda _: WindowMemory(gym.make("CartPole-v1"), 2), "needs Discrete observations"),
+        (lambda _: Options(gym.make("Pendulum-v1"), [[1]]), "needs Discrete actions"),
+        (lambda _: Aggregate(gym.make("CartPole-v1"), len), "needs size"),
+        (lambda _: Aggregate(gym.make("CartPole-v1"), len, 2).reset(), "0 to 1, got 4"),
+    ],
+)
+def test_bad_wrappers_name_the_cause(wrap, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        wrap(make("Corridor"))
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda: WindowMemory(make("SuttonMaze"), 30),
+        lambda: WindowMemory(gym.make("Taxi-v4"), 3),
+        lambda: Memory(endless_env(), lambda z: (), lambda history, _, z: (*history, z)),
+    ],
+)
+def test_a_memory_past_the_limit_is_refused(wrap):
+    with pytest.raises(ValueError, match=r"past the limit of [\d,]+"):
+        wrap()
