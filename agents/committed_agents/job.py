@@ -1,5 +1,6 @@
 """A checked request to train, which both of the runner's paths take."""
 
+import itertools
 import reprlib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from committed_gym.checks import Ints
 
 MAX_STEPS = 10**12
 MAX_SEEDS = 10**8
+MAX_CHECKPOINTS = 10**6
 #: The most memory that a run's scores and tables may need.
 MAX_BYTES = 8 * 10**9
 
@@ -77,7 +79,9 @@ def checked_checkpoints(checkpoints: Iterable[int] | None, steps: int, costly: b
     if checkpoints is not None:
         if not isinstance(checkpoints, Iterable):
             raise ValueError(f"checkpoints must be a list of steps, got {checkpoints!r}")
-        return np.sort(_distinct("checkpoints", list(checkpoints), 1, steps))
+        listed = list(itertools.islice(checkpoints, MAX_CHECKPOINTS + 1))
+        checks.whole("the number of checkpoints", len(listed), 1, MAX_CHECKPOINTS)
+        return np.sort(_distinct("checkpoints", listed, 1, steps))
     marks, span = (_DECADE[::2], 100) if costly else (_DECADE, 1000)
     grid = {mark * 10**power // 10 for power in range(13) for mark in marks}
     return np.array([*sorted(step for step in grid if steps / span <= step < steps), steps])

@@ -137,6 +137,14 @@ def learning_discount(env: Env, setting: float | None) -> float:
     return FOREIGN_DISCOUNT if discount is None else discount
 
 
+def check_table(name: str, shape: tuple[int, ...], env: Env) -> None:
+    """Raise unless a table has a row for each observation, with or without a terminal one."""
+    rows, actions = discrete_spaces(env)[2]
+    features = rows - (discount_of(env) is not None)
+    if shape not in ((features, actions), (rows, actions)):
+        raise ValueError(f"{name} must have shape {(features, actions)}, got {shape}")
+
+
 def discrete_spaces(env: Env) -> tuple[int, int, tuple[int, int]]:
     """The first observation, the first action, and the shape of a table that covers an env."""
     observations = env.observation_space

@@ -52,7 +52,10 @@ class EnvRecipe:
         checks.arguments(
             "env argument", function, [*registered, *arguments], *env_arguments(self.name)
         )
-        env = gym.make(name, **arguments)
+        try:
+            env = gym.make(name, **arguments)
+        except (LookupError, AssertionError) as error:  # how some foreign envs refuse an argument
+            raise ValueError(f"{name} cannot be made with {arguments}: {error!r}") from error
         if not isinstance(self.wrappers, list | tuple):
             raise ValueError(f"wrappers must be a list of tables, got {self.wrappers!r}")
         for wrapper in self.wrappers:

@@ -118,6 +118,7 @@ class Run:
         policies: Sequence[Any] = self.policies if kind and self.policies else ()
         for i, policy in enumerate(policies):
             arrays |= {f"policy/{i}/{key}": array for key, array in policy.to_arrays().items()}
+        facts["arrays"] = len(arrays)
         np.savez(file, allow_pickle=False, facts=np.array(json.dumps(facts).encode()), **arrays)
 
     @classmethod
@@ -162,9 +163,8 @@ class Run:
             policy: Any = checks.function("policy", POLICIES[facts["policy"]])
             policies = [policy.from_arrays(parts[str(i)]) for i in range(len(arrays["seeds"]))]
         shape = len(arrays["seeds"]), len(arrays["steps"])
-        scored = ("returns", "optimal") if facts["best"] is not None else ("returns",)
-        if any(arrays[name].shape != shape for name in scored):
-            raise ValueError("its scores do not match its seeds and steps")
+        if len(arrays) != facts["arrays"] + 1 or arrays["returns"].shape != shape:
+            raise ValueError("some of its arrays are missing or cut")
         fields: dict[str, Any] = {name: arrays.get(name) for name in _ARRAYS}
         return cls(
             **fields | {name: facts[name] for name in _FACTS},

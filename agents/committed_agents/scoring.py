@@ -4,11 +4,11 @@ import math
 from contextlib import closing
 
 from committed_agents import streams
-from committed_agents.protocol import Policy, TablePolicy, discrete_spaces
+from committed_agents.protocol import Policy, TablePolicy, check_table, discrete_spaces
 from committed_agents.sources import EnvLike, EnvSource
 from committed_gym import checks, discount_of
 from committed_gym.checks import Floats
-from committed_gym.stack import episode_limit, terminal_of
+from committed_gym.stack import episode_limit
 
 #: Where a score is not exact, it is the mean of this many episodes, and a tenth before the end.
 EPISODES = 100
@@ -41,18 +41,14 @@ def exact_table(policy: Policy, source: EnvSource) -> Floats | None:
         )
     if type(policy) is not TablePolicy:
         return None
-    first_observation, first_action, (rows, actions) = discrete_spaces(source.sample)
-    features = terminal_of(source.sample) or rows - (discount_of(source.sample) is not None)
-    if policy.q.shape not in ((features, actions), (rows, actions)):
-        raise ValueError(
-            f"the policy's table must have shape {(features, actions)}, got {policy.q.shape}"
-        )
+    first_observation, first_action, _ = discrete_spaces(source.sample)
+    check_table("the policy's table", policy.q.shape, source.sample)
     if (policy.first_observation, policy.first_action) != (first_observation, first_action):
         raise ValueError(
             f"this env needs TablePolicy(q, first_observation={first_observation}, "
             f"first_action={first_action})"
         )
-    return None if source.model is None else policy.q[:features]
+    return None if source.model is None else policy.q[: source.model.n_features]
 
 
 def mean_return(policy: Policy, source: EnvSource, episodes: int, seed: int) -> float:

@@ -9,9 +9,9 @@ import numpy as np
 
 from committed_gym.checks import Bools, Floats
 
-RESAMPLES = 2000
+RESAMPLES = 4000
 # Up to this many seeds, one table of resampled ranks serves every column of every run.
-_RANKED = 2048
+_RANKED = 1024
 
 
 class Estimate(NamedTuple):

@@ -97,7 +97,9 @@ def _scores(job: Job, results: list[SeedResult]) -> dict[str, Any]:
 
         best = best_value(model) if exact.all() else None
         codes = np.array([encode(table[None].astype(np.float64))[0] for table in tables])
-        returns[exact], optimal = Scorer(model, episode_limit(job.source.sample), best)(codes[None])
+        (returns[exact],), optimal = Scorer(model, episode_limit(job.source.sample), best)(
+            codes[None]
+        )
         finite(float(np.abs(returns).max()))
     return {
         "returns": returns.reshape(shape),

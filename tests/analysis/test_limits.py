@@ -44,7 +44,9 @@ def test_the_horizon_moves_regular_qs_limit_at_the_cue():
 def test_unvisited_entries_are_zero_and_the_greedy_policy_has_a_true_value():
     corridor = model("Corridor", length=5)
     assert analysis.q_limit(corridor, [0, 0]).tolist() == [[-1, 0], [0, 0]]
-    limits = [analysis.q_limit(corridor, uniform(corridor), committed) for committed in (True, False)]
+    limits = [
+        analysis.q_limit(corridor, uniform(corridor), committed) for committed in (True, False)
+    ]
     assert [analysis.evaluate(corridor, analysis.greedy_policy(q)) for q in limits] == [0, -1]
 
 
@@ -75,7 +77,9 @@ def test_committed_qs_limit_is_the_optimal_q_of_the_pi_mdp(seed, discount):
     behavior = random.dirichlet(np.ones(made.n_actions), made.n_features)
     rewired = analysis.pi_rewiring(made, behavior)
     aggregate = analysis.aggregate_mdp(rewired)
-    np.testing.assert_allclose(analysis.q_limit(made, behavior), value_iteration(aggregate), atol=1e-9)
+    np.testing.assert_allclose(
+        analysis.q_limit(made, behavior), value_iteration(aggregate), atol=1e-9
+    )
     # Lemmas 4.3 and 4.4: the aggregate gives every policy its value in the rewiring.
     assert brute_force.all_values(aggregate) == pytest.approx(brute_force.all_values(rewired))
 
@@ -141,7 +145,10 @@ def test_the_objectives_agree_with_their_formulas(seed, discount):
     mu /= mu.sum()
     alike = (made.features[:, None] == made.features) * (mu + 1e-300)
     alike /= alike.sum(axis=1, keepdims=True)
-    true, backed = np.linalg.solve(np.eye(6) - discount * moves, pays), pays + discount * moves @ v[made.features]
+    true, backed = (
+        np.linalg.solve(np.eye(6) - discount * moves, pays),
+        pays + discount * moves @ v[made.features],
+    )
     targets = true, alike @ true, backed, alike @ backed
     found = analysis.objectives(made, policy)
     for objective, target in zip(vars(found).values(), targets, strict=True):
@@ -158,7 +165,9 @@ def test_theorem_3_bounds_the_gap(seed):
     laws = np.zeros((6, 2, 4, 2))
     shown = made.observations[made.next_state]
     np.add.at(laws, (made.state, made.action, shown, made.reward.astype(int)), made.probability)
-    mu = np.linalg.solve(np.eye(6) - brute_force.dense(made)[0][..., :-1].mean(axis=1).T, made.start)
+    mu = np.linalg.solve(
+        np.eye(6) - brute_force.dense(made)[0][..., :-1].mean(axis=1).T, made.start
+    )
     alike = (made.features[:, None] == made.features) * mu
     mixed = np.einsum("st,tazr->sazr", alike / alike.sum(axis=1, keepdims=True), laws)
     assert found.distance == pytest.approx(np.abs(laws - mixed).sum(axis=(2, 3)).max() / 2)
@@ -169,6 +178,8 @@ def test_theorem_3_bounds_the_gap(seed):
 
 def test_markov_features_have_no_gap_and_undiscounted_models_no_theorem():
     twin = model("Corridor", discount=0.9, fully_observed=True)
-    assert vars(analysis.markov_gap(twin, uniform(twin))) == pytest.approx(dict.fromkeys(["distance", "bound", "gap"], 0))
+    assert vars(analysis.markov_gap(twin, uniform(twin))) == pytest.approx(
+        dict.fromkeys(["distance", "bound", "gap"], 0)
+    )
     with pytest.raises(ValueError, match="needs a discount below 1"):
         analysis.markov_gap(endless_env().model, [0], horizon=5)

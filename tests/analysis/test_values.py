@@ -97,12 +97,16 @@ def test_a_tiny_chance_of_ending_is_not_rounded_away():
 @pytest.mark.parametrize("discount", [0.9, 0.9999])
 def test_large_well_mixed_models_agree_with_dense_algebra(discount):
     made = random_model(0, 900, 5, successors=3, ending=0, discount=discount)
-    assert analysis.evaluate(made, uniform(made)) == pytest.approx(brute_force.value(made, uniform(made)))
+    assert analysis.evaluate(made, uniform(made)) == pytest.approx(
+        brute_force.value(made, uniform(made))
+    )
 
 
 def test_a_large_grid_agrees_with_dense_algebra():
     maze = Model.from_maze(["." * 30] * 29 + ["." * 29 + "G"])
-    assert analysis.evaluate(maze, uniform(maze)) == pytest.approx(brute_force.value(maze, uniform(maze)))
+    assert analysis.evaluate(maze, uniform(maze)) == pytest.approx(
+        brute_force.value(maze, uniform(maze))
+    )
 
 
 def test_a_long_corridor_has_its_closed_forms():
@@ -115,7 +119,9 @@ def test_a_long_corridor_has_its_closed_forms():
 
 def test_the_discounted_tmaze_has_its_published_values():
     maze = make("TMaze", length=5, step_reward=0, bump_reward=0, discount=0.9)
-    values = [analysis.optimal_reactive(model_of(e)).value for e in (FirstObservationMemory(maze), maze)]
+    values = [
+        analysis.optimal_reactive(model_of(e)).value for e in (FirstObservationMemory(maze), maze)
+    ]
     assert values == pytest.approx([2.125764, 1.062882], abs=1e-6)
 
 

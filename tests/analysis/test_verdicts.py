@@ -82,10 +82,17 @@ def random_rewiring(made, generalized, random):
                 point = random.dirichlet(np.full(len(span), 0.3)) @ span
                 direction = span[random.integers(len(span))] - span.mean(axis=0)
                 if (falling := direction < -1e-9).any():
-                    point += direction * (point / -direction.clip(None, -1e-9))[falling].min() * random.integers(2)
+                    point += (
+                        direction
+                        * (point / -direction.clip(None, -1e-9))[falling].min()
+                        * random.integers(2)
+                    )
                 row[inside] = mass * point[inside].clip(0)
     table = [
-        [[(p, min(to, made.n_states - 1), r, to == made.n_states) for to, p in enumerate(row)] for row, r in zip(*state, strict=True)]
+        [
+            [(p, min(to, made.n_states - 1), r, to == made.n_states) for to, p in enumerate(row)]
+            for row, r in zip(*state, strict=True)
+        ]
         for state in zip(chances, rewards, strict=True)
     ]
     return Model.from_table(table, start, made.features, made.discount, n_features=made.n_features)
@@ -94,7 +101,11 @@ def random_rewiring(made, generalized, random):
 @settings(max_examples=150)
 @given(seeds, st.booleans())
 def test_witnesses_are_real_and_no_rewiring_contradicts_a_proof(seed, generalized):
-    kinds = [awkward_model, typical_model, lambda s: random_model(s, 4, 2, successors=1 + s % 2, discount=0.9)]
+    kinds = [
+        awkward_model,
+        typical_model,
+        lambda s: random_model(s, 4, 2, successors=1 + s % 2, discount=0.9),
+    ]
     made, random = kinds[seed % 3](seed // 3), np.random.default_rng(seed)
     verdict, optimal = analysis.rewire_robust(made, generalized), brute_force.optimal_policies(made)
     if verdict.holds is False:

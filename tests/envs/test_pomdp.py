@@ -55,7 +55,9 @@ def test_an_absorbing_state_ends_and_the_horizon_follows_the_discount(pomdp_path
         lambda text: text.replace(" ", "\t"),
         lambda text: text.replace("\n", " # é: 1\n\n"),
         lambda text: text.rstrip(),
-        lambda text: re.sub(r"discount|values|reward|states|start|uniform|identity", lambda m: m[0].upper(), text),
+        lambda text: re.sub(
+            r"discount|values|reward|states|start|uniform|identity", lambda m: m[0].upper(), text
+        ),
         lambda text: re.sub(r"[TOR]:", lambda m: m[0].lower(), text),
         lambda text: text.partition("\n")[2].replace(" ", "\n"),
         lambda text: text.partition("\n")[2].replace("\n", " ").replace(" : ", ":"),
@@ -66,7 +68,9 @@ def test_an_absorbing_state_ends_and_the_horizon_follows_the_discount(pomdp_path
     ],
 )
 def test_the_same_file_saved_another_way_gives_the_same_model(change, pomdp_path, read):
-    assert read(change(pomdp_path.read_text())).fingerprint == Model.from_pomdp(pomdp_path).fingerprint
+    assert (
+        read(change(pomdp_path.read_text())).fingerprint == Model.from_pomdp(pomdp_path).fingerprint
+    )
 
 
 @pytest.mark.parametrize(
@@ -94,7 +98,11 @@ def test_every_form_of_start(line, start, read):
 def test_random_entries_agree_with_dense_arrays(read, seed):
     """Wildcards, rows, matrices and overrides, against NumPy's own assignment."""
     draw, lines = np.random.default_rng(seed), []
-    tables = {"T": np.full((2, 3, 3), 1 / 3), "O": np.full((2, 3, 2), 1 / 2), "R": np.ones((2, 3, 3, 2))}
+    tables = {
+        "T": np.full((2, 3, 3), 1 / 3),
+        "O": np.full((2, 3, 2), 1 / 2),
+        "R": np.ones((2, 3, 3, 2)),
+    }
 
     def write(key, index, values):
         tables[key][tuple(slice(None) if i == "*" else i for i in index)] = values
@@ -114,7 +122,9 @@ def test_random_entries_agree_with_dense_arrays(read, seed):
     made, policy = read(HEADER + BODY + "\n".join(lines)), draw.integers(2, size=3)
     values = np.zeros((3, 3))
     for _ in range(50):
-        q = np.einsum("ast,ato,asto->sa", tables["T"], tables["O"], tables["R"] + 0.5 * values[:, :2])
+        q = np.einsum(
+            "ast,ato,asto->sa", tables["T"], tables["O"], tables["R"] + 0.5 * values[:, :2]
+        )
         values = q[:, policy]
     assert analysis.evaluate(made, policy) == pytest.approx(values[:, 2].mean())
 

@@ -21,10 +21,15 @@ each_mode = pytest.mark.parametrize("mode", AutoresetMode)
 def test_each_mode_matches_gymnasiums_own_vector_env(mode):
     shared = {"id": CORRIDOR, "num_envs": 5, "length": 2, "horizon": 4}
     ours = gym.make_vec(**shared, autoreset_mode=mode)
-    theirs = gym.make_vec(**shared, vectorization_mode="sync", vector_kwargs={"autoreset_mode": mode})
+    theirs = gym.make_vec(
+        **shared, vectorization_mode="sync", vector_kwargs={"autoreset_mode": mode}
+    )
     assert type(ours) is ModelVectorEnv
     assert ours.autoreset_mode == ours.metadata["autoreset_mode"] == mode
-    assert (ours.observation_space, ours.action_space) == (theirs.observation_space, theirs.action_space)
+    assert (ours.observation_space, ours.action_space) == (
+        theirs.observation_space,
+        theirs.action_space,
+    )
     np.testing.assert_equal(ours.reset(seed=0), theirs.reset(seed=0))
     for actions in np.random.default_rng(0).choice(2, (200, 5), p=[0.3, 0.7]):
         (*got, info), (*expected, their_info) = ours.step(actions), theirs.step(actions)
@@ -35,7 +40,9 @@ def test_each_mode_matches_gymnasiums_own_vector_env(mode):
             assert info["_final_obs"].tolist() == ended.tolist()
             assert info["final_obs"][ended].tolist() == their_info["final_obs"][ended].tolist()
         if mode is AutoresetMode.DISABLED and ended.any():
-            np.testing.assert_equal(*(e.reset(options={"reset_mask": ended}) for e in (ours, theirs)))
+            np.testing.assert_equal(
+                *(e.reset(options={"reset_mask": ended}) for e in (ours, theirs))
+            )
 
 
 @each_mode
@@ -116,7 +123,11 @@ def test_mistakes_are_refused_and_change_nothing():
     with pytest.raises(gym.error.ResetNeeded):
         env.step([0, 0])
     env.reset()
-    for actions, message in ([1, -1], r"actions\[1\].*got -1"), ([1], "2 whole"), ([0.5, 1], "float"):
+    for actions, message in (
+        ([1, -1], r"actions\[1\].*got -1"),
+        ([1], "2 whole"),
+        ([0.5, 1], "float"),
+    ):
         with pytest.raises(ValueError, match=message):
             env.step(actions)
     assert env.state.tolist() == [0, 0]

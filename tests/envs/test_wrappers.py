@@ -140,7 +140,10 @@ def test_the_tmaze_needs_a_memory_that_spans_it():
         return analysis.optimal_reactive(model_of(env)).value
 
     maze = make("TMaze", length=3)
-    assert model("MemoryTMaze", length=3).fingerprint == model_of(FirstObservationMemory(maze)).fingerprint
+    assert (
+        model("MemoryTMaze", length=3).fingerprint
+        == model_of(FirstObservationMemory(maze)).fingerprint
+    )
     assert best(maze) == pytest.approx(0.95)
     assert best(WindowMemory(maze, 2)) < 2.9
     assert best(WindowMemory(maze, 5)) == pytest.approx(3)

@@ -160,4 +160,7 @@ def replay_lstm(
             memory[0, slot, j], memory[1, slot, j] = before[0][j], before[1][j]
             states[slot, j], next_states[slot, j] = now[0][j], after[0][j]
         before, now = now, after
+    for j in range(len(blank)):  # for the step under way
+        slot = (slots[-1] + 1) % len(states)
+        memory[0, slot, j], memory[1, slot, j] = before[0][j], before[1][j]
     return now

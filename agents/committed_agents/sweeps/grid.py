@@ -35,6 +35,7 @@ class Point:
         where: The entry that it comes from, for messages.
         group: A name shared by the points that differ only in swept values.
         label: A name for this point alone.
+        wrappers: Those of an agent go on top of those of the env.
         varied: The swept values.
     """
 
@@ -43,6 +44,7 @@ class Point:
     group: str
     label: str
     arguments: dict[str, Any]
+    wrappers: list[Any]
     budget: dict[str, Any]
     varied: dict[str, Any]
 
@@ -120,7 +122,9 @@ def _point(where: str, name: str, given: Mapping[str, Any], varied: dict[str, An
     fixed = {key: value for key, value in arguments.items() if key not in varied}
     short = name if is_file(name) else name.removeprefix(f"{NAMESPACE}/")
     group = str(given["label"]) if "label" in given else _named(short, fixed)
-    return Point(where, name, group, _named(group, varied), arguments, budget, varied)
+    if not isinstance(wrappers := arguments.pop("wrappers", []), list):
+        raise ValueError(f"wrappers must be a list of tables, got {wrappers!r}")
+    return Point(where, name, group, _named(group, varied), arguments, wrappers, budget, varied)
 
 
 def _named(name: str, values: Mapping[str, Any]) -> str:

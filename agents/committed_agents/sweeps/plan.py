@@ -11,7 +11,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 
@@ -51,55 +51,58 @@ def plan(path: Path) -> list[Task]:
         sys.path.append(folder)  # for what the file names as module:Class
     _code.cache_clear()
     shared, envs, agents = read_grid(path)
-    learners = []
-    for point in agents:
-        with blaming(point.where):
-            agent = make_agent(point.name, point.arguments)
-            kind = f"{type(agent).__module__}:{type(agent).__qualname__}"
-            identity = [point.name, _code(kind), settings_of(agent) or point.arguments]
-            learners.append((point, agent, cloudpickle.dumps(agent), _digest(identity)))
+    learners = [_agent(point) for point in agents]
     tasks: dict[tuple[str, str], Task] = {}
     runs = 0
     for env in envs:
-        with blaming(env.where):
-            source, env_identity = _source(env, path.parent)
-            message = cloudpickle.dumps(source.sample)
-        for point, agent, pickled, agent_identity in learners:
-            with blaming(f"{path}, {point.label} on {env.label}"):
-                job = prepare(agent, source, **_budget(shared, env, point))
+        plain = _env(env, [], path.parent, env.where)
+        for agent, learner in zip(agents, learners, strict=True):
+            world = _env(env, agent.wrappers, path.parent, agent.where) if agent.wrappers else plain
+            with blaming(f"{path}, {agent.label} on {env.label}"):
+                asked = _budget(shared, env, agent)
+                job = prepare(learner.made, world.made, **asked)
                 if (runs := runs + len(job.seeds)) > MAX_RUNS:
                     raise ValueError(f"the grid is past the limit of {MAX_RUNS:,} runs")
-                budget = {
-                    "steps": job.steps,
-                    "checkpoints": job.checkpoints.tolist(),
-                    "episodes": job.episodes,
-                }
-                key = _digest([RESULTS, env_identity, agent_identity, budget])
-                seeds = _budget(shared, env, point)["seeds"]
-                varied = {f"env.{k}": v for k, v in env.varied.items()}
-                varied |= {f"agent.{k}": v for k, v in point.varied.items()}
-                cell = Cell(key, env.label, point.label, point.group, varied, seeds)
-                task = Task(cell, pickled, message, budget, _block(job))
+                budget: dict[str, Any] = {"steps": job.steps, "episodes": job.episodes}
+                budget["checkpoints"] = job.checkpoints.tolist()
+                key = _digest([RESULTS, world.identity, learner.identity, budget])
+                varied = {f"env.{name}": value for name, value in env.varied.items()}
+                varied |= {f"agent.{name}": value for name, value in agent.varied.items()}
+                cell = Cell(key, env.label, agent.label, agent.group, varied, asked["seeds"])
+                task = Task(cell, learner.message, world.message, budget, _block(job))
                 if tasks.setdefault((cell.env, cell.agent), task).cell != cell:
                     raise ValueError("two entries have this name. Give one a label")
     return list(tasks.values())
 
 
-def _source(point: Point, folder: Path) -> tuple[EnvSource, str]:
-    arguments = dict(point.arguments)
-    wrappers = arguments.pop("wrappers", [])
-    source = EnvSource(EnvRecipe(point.name, arguments, wrappers).make(folder))
-    base = source.sample.unwrapped
-    # A model stands for itself, however it was named, so this covers the content of a file.
-    if isinstance(base, ModelEnv):
-        identity: list[Any] = [base.model.fingerprint, source.model and source.model.fingerprint]
-    else:
-        identity = [
-            point.name,
-            _code(f"{type(base).__module__}:{type(base).__qualname__}"),
-            arguments,
-        ]
-    return source, _digest([identity, horizon_of(source.sample), wrappers])
+class _Part(NamedTuple):
+    """An agent or an env source, the message that carries it to a worker, and its hash."""
+
+    made: Any
+    message: bytes
+    identity: str
+
+
+def _agent(point: Point) -> _Part:
+    with blaming(point.where):
+        agent = make_agent(point.name, point.arguments)
+        identity = [point.name, settings_of(agent) or point.arguments]
+        return _Part(agent, cloudpickle.dumps(agent), _digest(identity))
+
+
+def _env(point: Point, outer: list[Any], folder: Path, where: str) -> _Part:
+    with blaming(where):
+        wrappers = [*point.wrappers, *outer]
+        source = EnvSource(EnvRecipe(point.name, point.arguments, wrappers).make(folder))
+        base = source.sample.unwrapped
+        identity: list[Any] = [point.name, point.arguments]
+        # A model stands for itself, however it was named, so this covers the content of a file.
+        if isinstance(base, ModelEnv):
+            identity = [base.model.fingerprint, source.model and source.model.fingerprint]
+        elif not type(base).__module__.startswith(("committed_gym.", "gymnasium.")):
+            identity.append(type(base))
+        identity += [horizon_of(source.sample), wrappers]
+        return _Part(source, cloudpickle.dumps(source.sample), _digest(identity))
 
 
 def _budget(shared: Mapping[str, Any], env: Point, agent: Point) -> dict[str, Any]:

@@ -11,12 +11,18 @@ from typing import ClassVar
 import numpy as np
 
 from committed_agents import streams
-from committed_agents.protocol import Report, TablePolicy, discrete_spaces, learning_discount
+from committed_agents.protocol import (
+    Report,
+    TablePolicy,
+    check_table,
+    discrete_spaces,
+    learning_discount,
+)
 from committed_agents.schedules import Decay, check_schedule, coefficients, decayed
 from committed_agents.tabular import escape
 from committed_gym import checks
 from committed_gym.checks import Floats, Ints
-from committed_gym.stack import Env, episode_limit, terminal_of
+from committed_gym.stack import Env, episode_limit
 
 
 @dataclass(frozen=True)
@@ -101,11 +107,8 @@ class QLearning:
 
     def cumulative_behavior(self, env: Env) -> Floats:
         """The running sums of each row of `behavior`."""
-        rows, actions = discrete_spaces(env)[2]
-        features = terminal_of(env) or rows
         table = checks.floats("behavior", self.behavior or ())
-        if table.shape not in ((features, actions), (rows, actions)):
-            raise ValueError(f"behavior must have shape {(features, actions)}, got {table.shape}")
+        check_table("behavior", table.shape, env)
         sums: Floats = table.cumsum(axis=1)
         return sums / sums[:, -1:]
 

@@ -1,0 +1,110 @@
+"""Real processes, killed for real. Everything stays on loopback."""
+
+import os
+import random
+import signal
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from distributed import LocalCluster
+
+from committed_agents import report, sweep
+from committed_agents.sweeps import backends
+
+GRID = """
+steps = 20000
+seeds = 30
+[[envs]]
+id = "TMaze"
+length = [2, 3, 4, 5]
+[[envs]]
+id = "rooms.pomdp"
+[[agents]]
+name = "committed-q"
+[[agents]]
+name = "sarsa-lambda"
+seeds = 2
+trace_decay = [0.3, 0.6, 0.9]
+"""
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    """A sweep file, and the curves of an undisturbed run of it on one worker."""
+    from helpers import model
+
+    folder = tmp_path_factory.mktemp("study")
+    model("Fig2Gadget", panel="c").to_pomdp(folder / "rooms.pomdp")
+    (folder / "sweep.toml").write_text(GRID)
+    sweep(folder / "sweep.toml", folder / "out", workers=1)
+    return folder / "sweep.toml", curves(folder / "out")
+
+
+def curves(out):
+    assert not report(out).missing
+    return (out / "curves.csv").read_bytes()
+
+
+def stored(out):
+    return len(list(out.glob("runs/*/*.run")))
+
+
+def await_blocks(out, count):
+    deadline = time.monotonic() + 120
+    while stored(out) < count:
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def test_a_sweep_that_is_killed_at_random_resumes_to_the_same_bytes(study, tmp_path):
+    (file, expected), draw = study, random.Random(0)
+    line = [
+        sys.executable,
+        "-m",
+        "committed_agents",
+        "sweep",
+        file,
+        "--out",
+        tmp_path,
+        "--workers",
+        "2",
+    ]
+    for blocks in 0, 1, 5, 9:
+        with subprocess.Popen(line, start_new_session=True, stderr=subprocess.DEVNULL) as process:
+            await_blocks(tmp_path, blocks)
+            time.sleep(draw.uniform(0, 0.05 if blocks else 0.6))
+            (os.kill if blocks % 3 else os.killpg)(process.pid, signal.SIGKILL)
+    assert 9 <= stored(tmp_path) < 20
+    assert sweep(file, tmp_path, workers=3).found > 0
+    assert curves(tmp_path) == expected
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_bytes(study, tmp_path):
+    file, expected = study
+    quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+    with (
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, scheduler_kwargs=quiet, **options
+        ) as cluster,
+        ThreadPoolExecutor(1) as thread,
+    ):
+        running = thread.submit(sweep, file, tmp_path, scheduler=cluster.scheduler_address)
+        await_blocks(tmp_path, 2)
+        os.kill(cluster.workers[0].pid, signal.SIGKILL)
+        assert stored(tmp_path) < 20
+        assert running.result(timeout=200).trained == 5 * 36
+    assert curves(tmp_path) == expected
+
+
+def test_an_unreachable_scheduler_is_named(study, tmp_path, monkeypatch):
+    monkeypatch.setattr(backends, "_CONNECT_SECONDS", 1)
+    with socket.socket() as ours:  # bound but not listening, so nothing else can be there
+        ours.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
+        with pytest.raises(ConnectionError, match=f"no Dask scheduler answers at {address}"):
+            sweep(study[0], tmp_path, scheduler=address)
