@@ -132,7 +132,7 @@ class NMQ(DQN):
     """The encoder's updates at the end of the warm-up."""
     turn_steps: int = 2000
     """The steps between the encoder's later turns."""
-    encoder_updates: int = 60
+    encoder_updates: int = 100
     """The updates in such a turn."""
     encoder_batch: int = 16
     """The episodes, or windows of them, behind an update."""
