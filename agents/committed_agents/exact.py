@@ -64,7 +64,7 @@ class Scorer:
         self.model, self.horizon, self.best = model, horizon, best
         self._evaluator = Evaluator(model)
         self._known: dict[bytes, tuple[float, bool]] = {}
-        self._at_once = 32 * max(1, 10**4 // len(model.row))
+        self._at_once = 32 * max(1, 30_000 // len(model.row))
 
     def __call__(self, codes: Codes, pause: Callable[[], Any] = int) -> tuple[Floats, Bools]:
         """Score codes of shape (checkpoints, seeds, words). `pause` may raise to stop the work."""

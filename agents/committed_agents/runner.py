@@ -16,6 +16,8 @@ from committed_gym import checks
 
 #: The most threads or processes.
 MAX_WORKERS = 1024
+# In a stochastic model of more transitions, one exact score costs as much as many steps.
+_LARGE = 500
 
 
 def train(
@@ -65,7 +67,9 @@ def prepare(
     agent, steps = jobs.checked_agent(agent), checks.whole("steps", steps, 1, jobs.MAX_STEPS)
     if callable(check := getattr(agent, "check", None)):
         check(source.sample, steps)
-    costly = source.model is None or getattr(agent, "has_memory", False)
+    model = source.model
+    large = model is None or (model.sampler.random_steps and len(model.row) > _LARGE)
+    costly = large or getattr(agent, "has_memory", False)
     scored_at = jobs.checked_checkpoints(checkpoints, steps, costly)
     observations, actions = source.sample.observation_space, source.sample.action_space
     tabular = isinstance(observations, Discrete) and isinstance(actions, Discrete)

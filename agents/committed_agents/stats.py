@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from committed_gym.checks import Bools, Floats
+from committed_gym.checks import Bools, Floats, Ints
 
 RESAMPLES = 4000
 # Up to this many seeds, one table of resampled ranks serves every column of every run.
-_RANKED = 1024
+_RANKED = 2048
 
 
 class Estimate(NamedTuple):
@@ -59,39 +59,42 @@ def _interval(value: Floats, replicates: Floats, confidence: float, count: int) 
 
 
 def _bootstrap(values: Floats, trim: float) -> tuple[Floats, Floats]:
-    """The statistic and its replicates. Both are weighted sums of the sorted values."""
+    """The statistic and its replicates.
+
+    In sorted values, a mean is the lowest value plus each rise times the share of draws above it.
+    That share does not depend on the data, and where seeds agree there is no rise to pay for.
+    """
     count, cut = len(values), int(trim * len(values))
     ordered = np.sort(values, axis=0)
-    # Sums about the median are exact where all seeds agree.
-    centre = ordered[count // 2]
-    ordered = ordered - centre
+    rises = np.diff(ordered, axis=0).reshape(count - 1, ordered[0].size)
+
+    def above(below: Any) -> Any:
+        return (count - cut - below.clip(cut, count - cut)) / (count - 2 * cut)
+
+    ranks = np.flatnonzero(rises.any(axis=1))
+    gains = np.zeros((RESAMPLES + 1, rises.shape[1]))
+    for part, below in _draws_below(count, ranks):
+        gains[part] = above(below).T @ rises[ranks]
+    gains[-1] = above(ranks + 1) @ rises[ranks]
+    statistics = ordered[0] + gains.reshape(-1, *values.shape[1:])
+    return statistics[-1], statistics[:-1]
+
+
+def _draws_below(count: int, ranks: Ints) -> Iterator[tuple[slice, Any]]:
+    """In parts: for each of `ranks` and each resample, how many draws are at that rank or below."""
     if count <= _RANKED:
-        replicates = _rank_weights(count, cut) @ ordered
-    else:
-        columns = [np.concatenate([*_by_value(row, cut)]) for row in ordered.reshape(count, -1).T]
-        replicates = np.transpose(columns).reshape(RESAMPLES, *values.shape[1:])
-    return centre + ordered[cut : count - cut].mean(axis=0), centre + replicates
+        yield slice(RESAMPLES), _all_draws_below(count)[ranks]
+        return
+    random, size = np.random.default_rng(0), 10**6 // (len(ranks) + 1) + 1
+    chances = np.diff(ranks, prepend=-1, append=count - 1) / count
+    for first in range(0, RESAMPLES, size):
+        drawn = random.multinomial(count, chances, min(size, RESAMPLES - first))
+        yield slice(first, first + len(drawn)), drawn.cumsum(axis=1).T[:-1]
 
 
 @functools.lru_cache(maxsize=4)
-def _rank_weights(count: int, cut: int) -> Floats:
+def _all_draws_below(count: int) -> Any:
     ranks = np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
     ranks += count * np.arange(RESAMPLES)[:, None]
-    return _weights(np.bincount(ranks.ravel(), minlength=ranks.size).reshape(ranks.shape), cut)
-
-
-def _by_value(column: Floats, cut: int) -> Iterator[Floats]:
-    """Replicates from how often each distinct value is drawn. Many seeds have few of them."""
-    distinct, counts = np.unique(column, return_counts=True)
-    random, size = np.random.default_rng(0), 10**6 // len(distinct) + 1
-    for first in range(0, RESAMPLES, size):
-        drawn = random.multinomial(len(column), counts / len(column), min(size, RESAMPLES - first))
-        yield _weights(drawn, cut) @ distinct
-
-
-def _weights(drawn: Any, cut: int) -> Floats:
-    count = int(drawn[0].sum())
-    if cut:
-        drawn = np.diff(drawn.cumsum(axis=1).clip(cut, count - cut), axis=1, prepend=cut)
-    weights: Floats = drawn / (count - 2 * cut)
-    return weights
+    drawn = np.bincount(ranks.ravel(), minlength=ranks.size).reshape(ranks.shape)
+    return drawn.cumsum(axis=1, dtype=np.int16).T.copy()

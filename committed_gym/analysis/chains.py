@@ -7,6 +7,9 @@ from committed_gym.analysis.process import Process
 from committed_gym.checks import Bools, Floats, Ints
 from committed_gym.compiled import helper, jit
 
+# numba would compile the solver once more for each literal True or False.
+_FORWARD, _TRANSPOSED = np.False_, np.True_
+
 
 @jit
 def chain_of(process: Process, share: Floats) -> Process:
@@ -50,8 +53,8 @@ def reachable(process: Process, allowed: Bools) -> Bools:
 
 
 @helper
-def _components(chain: Process, lowest: int) -> tuple[Ints, Ints]:
-    """Tarjan's strongly connected components of what the states from `lowest` on can reach.
+def _components(chain: Process, origins: int) -> tuple[Ints, Ints]:
+    """Tarjan's strongly connected components of what the states from `origins` on can reach.
 
     Returns the states, grouped with successors first, and the bounds of the groups.
     """
@@ -60,7 +63,7 @@ def _components(chain: Process, lowest: int) -> tuple[Ints, Ints]:
     stack, path, edge = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size, np.int64)
     order, bounds = np.empty(size, np.int64), np.zeros(size + 1, np.int64)
     count = stacked = groups = 0
-    for origin in range(size - 1, lowest - 1, -1):
+    for origin in range(size - 1, origins - 1, -1):
         path[0] = origin
         depth = -1 if number[origin] else 0
         while depth >= 0:
@@ -91,22 +94,23 @@ def _components(chain: Process, lowest: int) -> tuple[Ints, Ints]:
 
 
 @jit
-def state_values(chain: Process, lowest: int) -> tuple[Floats, Bools]:
-    """The value of what the states from `lowest` on can reach, and which lie on closed cycles.
+def state_values(chain: Process, origins: int) -> tuple[Floats, Bools]:
+    """The value of what the states from `origins` on can reach, and which lie on closed cycles.
 
     A state that can reach a closed cycle is worth its finite sum if all such cycles pay nothing,
     +inf if all that pay anything gain, and -inf otherwise.
     """
     size = len(chain.leak)
-    order, bounds = _components(chain, lowest)
+    order, bounds = _components(chain, origins)
     values, cycling, solved = np.zeros(size), np.zeros(size, np.bool_), np.zeros(size, np.bool_)
     place, known = np.full(size, -1, np.int64), np.empty(size)
     for group in range(len(bounds) - 1):
         members = order[bounds[group] : bounds[group + 1]]
-        leaving, gains, loses = 0.0, False, False
+        leaving, highest, lowest, gains, loses = 0.0, 0.0, 0.0, False, False
         for i in range(len(members)):
             leaving += chain.leak[members[i]]
             known[i] = chain.reward[members[i]]
+            highest, lowest = max(highest, known[i]), min(lowest, known[i])
             for edge in range(chain.offsets[members[i]], chain.offsets[members[i] + 1]):
                 target = chain.target[edge]
                 if solved[target]:
@@ -114,43 +118,34 @@ def state_values(chain: Process, lowest: int) -> tuple[Floats, Bools]:
                     known[i] += chain.weight[edge] * values[target]
                     gains |= values[target] == np.inf
                     loses |= values[target] == -np.inf
-        value, several = 0.0, False
-        if gains or loses:
+        value, solution = 0.0, known[: len(members)]
+        # On a cycle that both pays and charges, what counts is the sum from its first member back
+        # to that member. It is a gain only if it survives a rounding error in each reward.
+        mixed = leaving == 0 and highest > 0 > lowest
+        several = len(members) > 1 and (mixed or leaving > 0) and not (gains or loses)
+        if mixed:
+            for i in range(len(members)):
+                known[i] -= 1e-12 * abs(known[i])
+        if several:
+            first = int(mixed)
+            solved_part = solve_block(chain, members[first:], place, solution[first:], _FORWARD)
+            for i in range(len(solved_part)):
+                values[members[first + i]] = solved_part[i]
+        if mixed:
+            for edge in range(chain.offsets[members[0]], chain.offsets[members[0] + 1]):
+                known[0] += chain.weight[edge] * values[chain.target[edge]]
+            value = np.inf if known[0] > 0 else -np.inf
+        elif gains or loses:
             value = -np.inf if loses else np.inf
         elif leaving == 0:
-            value = _cycle_value(chain, members, place)
-        elif len(members) == 1:
-            value = known[0] / leaving
+            value = np.inf if highest > 0 else -np.inf if lowest < 0 else 0.0
         else:
-            several = True
-        solution = known[: len(members)]
-        if several:
-            solution = solve_block(chain, members, place, solution, False)
-        for i in range(len(members)):
-            values[members[i]] = solution[i] if several else value
-            cycling[members[i]], solved[members[i]] = leaving == 0, True
+            value = known[0] / leaving
+        for state in members:
+            if mixed or not several:
+                values[state] = value
+            cycling[state], solved[state] = leaving == 0, True
     return values, cycling
-
-
-@helper
-def _cycle_value(chain: Process, members: Ints, place: Ints) -> float:
-    highest = lowest = 0.0
-    for state in members:
-        highest, lowest = max(highest, chain.reward[state]), min(lowest, chain.reward[state])
-    if highest == 0 or lowest == 0:
-        return np.inf if highest > 0 else -np.inf if lowest < 0 else 0.0
-    # Count the visits to the others between two visits to the first member.
-    home, others = members[0], members[1:]
-    entering = np.zeros(len(others))
-    for edge in range(chain.offsets[home], chain.offsets[home + 1]):
-        for i in range(len(others)):
-            entering[i] += chain.weight[edge] * (others[i] == chain.target[edge])
-    visits = solve_block(chain, others, place, entering, True)
-    net, gross = chain.reward[home], abs(chain.reward[home])
-    for i in range(len(others)):
-        net += visits[i] * chain.reward[others[i]]
-        gross += visits[i] * abs(chain.reward[others[i]])
-    return np.inf if net > 1e-12 * gross else -np.inf
 
 
 @jit
@@ -174,7 +169,7 @@ def state_visits(chain: Process) -> Floats:
                 leaving += chain.weight[edge] * (group_of[chain.target[edge]] != group)
         solution = known[: len(members)]
         if leaving > 0 and len(members) > 1:
-            solution = solve_block(chain, members, place, solution, True)
+            solution = solve_block(chain, members, place, solution, _TRANSPOSED)
         else:
             solution[0] /= leaving
         for i in range(len(members)):

@@ -4,7 +4,7 @@ import numpy as np
 
 from committed_gym.analysis.process import Process
 from committed_gym.checks import Bools, Floats, Ints
-from committed_gym.compiled import helper, jit
+from committed_gym.compiled import jit
 
 
 @jit
@@ -40,7 +40,7 @@ def visits_within(chain: Process, horizon: int, negligible: float, budget: float
     return visits
 
 
-@helper
+@jit
 def return_within(chain: Process, horizon: int) -> float:
     """The expected return from the root. A chain that never forks takes log(horizon) passes."""
     root, total = len(chain.leak) - 1, 0.0

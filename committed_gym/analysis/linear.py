@@ -9,11 +9,12 @@ from committed_gym.compiled import helper, jit
 
 # Elimination within a band costs up to size * band². Past this it pays to look for a better way.
 _QUICK = 10**7
+_LEAKY = 0.04
 
 
 @helper
 def solve_block(
-    chain: Process, members: Ints, place: Ints, known: Floats, transposed: bool
+    chain: Process, members: Ints, place: Ints, known: Floats, transposed: np.bool_
 ) -> Floats:
     """Solve among `members`. `place` is scratch space: -1 for every state, before and after."""
     size, edges = len(members), 0
@@ -38,14 +39,51 @@ def solve_block(
     row, column, weight = row[:edges], column[:edges], weight[:edges]
     if band <= 16 or 1.0 * size * band * band <= _QUICK:
         return _eliminate(row, column, weight, leak, known, band, transposed)
+    if not transposed and _relax(row, column, weight, leak, known):
+        return known
     with numba.objmode(solution="float64[::1]"):
         solution = _solve_wide(row, column, weight, leak, known, transposed)
     return solution
 
 
+@helper
+def _relax(row: Ints, column: Ints, weight: Floats, leak: Floats, x: Floats) -> bool:
+    """Gauss-Seidel sweeps in place on `x`, if every state leaks enough to make them quick.
+
+    Each sweep shrinks the error by the least leak or more, which bounds it by the last change.
+    """
+    size, least = len(x), 1.0
+    known, scale, ends = np.empty(size), np.empty(size), np.zeros(size, np.int64)
+    for i in range(size):
+        known[i], scale[i], least = x[i], leak[i], min(least, leak[i])
+    if least < _LEAKY:
+        return False
+    for edge in range(len(row)):
+        scale[row[edge]] += weight[edge]
+        ends[row[edge]] = edge + 1
+    for _ in range(int(40 / least)):
+        change, largest, edge = 0.0, 0.0, 0
+        for i in range(size):
+            total = known[i]
+            while edge < ends[i]:
+                total += weight[np.uint64(edge)] * x[np.uint64(column[np.uint64(edge)])]
+                edge += 1
+            total /= scale[i]
+            change, largest, x[i] = max(change, abs(total - x[i])), max(largest, abs(total)), total
+        if change <= 1e-13 * least * largest:
+            break
+    return True
+
+
 @jit
 def _eliminate(
-    row: Ints, column: Ints, weight: Floats, leak: Floats, x: Floats, band: int, transposed: bool
+    row: Ints,
+    column: Ints,
+    weight: Floats,
+    leak: Floats,
+    x: Floats,
+    band: int,
+    transposed: np.bool_,
 ) -> Floats:
     """Gaussian elimination in a band, in place on `leak` and `x`, that never subtracts.
 
@@ -89,7 +127,7 @@ def _eliminate(
 
 
 def _solve_wide(
-    row: Ints, column: Ints, weight: Floats, leak: Floats, known: Floats, transposed: bool
+    row: Ints, column: Ints, weight: Floats, leak: Floats, known: Floats, transposed: np.bool_
 ) -> Floats:
     """Long thin chains suit elimination, and well-mixed ones, where it fills in, iteration.
 

@@ -14,6 +14,10 @@ from committed_gym.checks import Floats, Ints
 from committed_gym.compiled import helper, jit
 from committed_gym.model import MAX_HORIZON, Model
 
+#: The steps after a horizon are ignored if their total weight is no more than this share.
+NEGLIGIBLE = 1e-12
+# A loop over this few policies is not worth compiling.
+_FEW = 64
 _LANES = 32
 
 
@@ -51,22 +55,32 @@ class Evaluator:
         self.process = process_of(model)
         self.labels = labels_of(model)
         self._random = len(model.row) > len(self.labels)
+        self._survival = 1 - self.process.leak[:-1].min()
 
     def values(self, policies: Floats) -> Floats:
         """The values with no horizon."""
-        return _values(self.process, self.labels, _flat(policies))
+        if len(flat := _flat(policies)) > _FEW:
+            return _values(self.process, self.labels, flat)
+        return np.array([value_of(self.process, _shares(self.labels, policy)) for policy in flat])
 
     def returns(self, policies: Floats, horizon: int) -> tuple[Floats, checks.Bools]:
         """The returns within `horizon`, and which are known to be the values with no horizon."""
-        flat = _flat(policies)
-        if not self._random:
-            return _returns(self.process, self.labels, flat, horizon), np.zeros(len(flat), bool)
-        parts = [
-            returns_side_by_side(self.process, self.labels, flat[i : i + _LANES].T.copy(), horizon)
-            for i in range(0, len(flat), _LANES)
-        ]
-        returns, settled = zip(*parts, strict=True)
-        return np.concatenate(returns), np.concatenate(settled)
+        flat, count = _flat(policies), len(policies)
+        if self._survival**horizon <= NEGLIGIBLE and self._survival < 0.97:
+            return self.values(policies), np.ones(count, dtype=bool)
+        if self._random:
+            lanes = (flat[i : i + _LANES].T.copy() for i in range(0, count, _LANES))
+            parts = [
+                returns_side_by_side(self.process, self.labels, part, horizon) for part in lanes
+            ]
+            returns, settled = zip(*parts, strict=True)
+            return np.concatenate(returns), np.concatenate(settled)
+        if count > _FEW:
+            return _returns(self.process, self.labels, flat, horizon), np.zeros(count, dtype=bool)
+        chains = (chain_of(self.process, _shares(self.labels, policy)) for policy in flat)
+        return np.array([return_within(chain, horizon) for chain in chains]), np.zeros(
+            count, dtype=bool
+        )
 
 
 def policy_table(model: Model, policy: ArrayLike, name: str = "policy") -> Floats:
@@ -117,7 +131,7 @@ def _flat(policies: Floats) -> Floats:
     return np.array(policies, dtype=np.float64, order="C").reshape(len(policies), -1)
 
 
-@jit
+@helper
 def value_of(process: Process, share: Floats) -> float:
     """The value from the start if each choice is taken with the chance in `share`."""
     root = len(process.first) - 2
@@ -125,7 +139,7 @@ def value_of(process: Process, share: Floats) -> float:
     return value
 
 
-@helper
+@jit
 def _shares(labels: Ints, policy: Floats) -> Floats:
     share = np.full(len(labels) + 1, 1.0)
     for choice in range(len(labels)):

@@ -85,7 +85,7 @@ def pomdp_file(path: str | os.PathLike[str], observe_start: bool = False) -> Mod
 
     Observations: the file's, in its order, and then a blank one for the start.
     Actions and rewards: the file's. Costs are negated.
-    Episode end: an absorbing state that pays nothing. The horizon leaves a tail of weight 1e-9,
+    Episode end: an absorbing state that pays nothing. The horizon leaves a tail of weight 1e-12,
     and is 1,000 at discount 1.
 
     Args:

@@ -16,7 +16,7 @@ __all__ = ["PomdpError", "read_pomdp"]
 #: The most pairs of a state and an observation that can occur together.
 MAX_HIDDEN = 2_000_000
 # The horizon leaves the rewards after it this share of their weight.
-_TAIL = 1e-9
+_TAIL = 1e-12
 
 
 def read_pomdp(path: str | os.PathLike[str], observe_start: bool = False) -> dict[str, Any]:

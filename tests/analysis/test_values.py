@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from random_models import awkward_model, random_model
 
 from committed_gym import Model, analysis, model_of
+from committed_gym.analysis.values import Evaluator
 from committed_gym.wrappers import FirstObservationMemory
 
 seeds = st.integers(0, 10**6)
@@ -18,7 +19,7 @@ def any_model(seed):
 
 
 @settings(max_examples=300)
-@given(seeds, st.sampled_from([None, None, 1, 2, 37]))
+@given(seeds, st.sampled_from([None, None, 1, 2, 37, 300]))
 def test_evaluate_agrees_with_dense_algebra(seed, horizon):
     made, random = any_model(seed), np.random.default_rng(seed)
     fixed = random.integers(made.n_actions, size=made.n_features)
@@ -94,12 +95,27 @@ def test_a_tiny_chance_of_ending_is_not_rounded_away():
     assert analysis.evaluate(made, [0]) == pytest.approx(1e30)
 
 
-@pytest.mark.parametrize("discount", [0.9, 0.9999])
+@pytest.mark.parametrize("discount", [0.9, 0.99, 0.9999])
 def test_large_well_mixed_models_agree_with_dense_algebra(discount):
     made = random_model(0, 900, 5, successors=3, ending=0, discount=discount)
     assert analysis.evaluate(made, uniform(made)) == pytest.approx(
         brute_force.value(made, uniform(made))
     )
+
+
+@given(seeds)
+def test_a_policys_score_is_the_same_alone_and_in_a_batch(seed):
+    made = any_model(seed)
+    greedy = np.random.default_rng(seed).integers(2, size=(70, made.n_features, made.n_actions))
+    greedy = greedy == greedy.max(axis=2, keepdims=True)
+    policies, evaluator = greedy / greedy.sum(axis=2, keepdims=True), Evaluator(made)
+    for horizon, together in (
+        (None, evaluator.values(policies)),
+        (20, evaluator.returns(policies, 20)[0]),
+    ):
+        assert together[-3:].tolist() == [
+            analysis.evaluate(made, p, horizon) for p in policies[-3:]
+        ]
 
 
 def test_a_large_grid_agrees_with_dense_algebra():

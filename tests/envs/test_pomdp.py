@@ -42,7 +42,7 @@ def test_values_worked_by_hand(pomdp_path):
 def test_an_absorbing_state_ends_and_the_horizon_follows_the_discount(pomdp_path, read):
     env = make("PomdpFile", path=pomdp_path)
     assert (env.reset()[0], env.step(2)[2]) == (2, True)
-    assert 0.9**env.unwrapped.horizon < 1e-9 < 0.9 ** (env.unwrapped.horizon - 1)
+    assert 0.9**env.unwrapped.horizon < 1e-12 < 0.9 ** (env.unwrapped.horizon - 1)
     assert read(HEADER.replace("0.5", "1") + BODY).default_horizon == 1000
 
 

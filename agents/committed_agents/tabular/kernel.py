@@ -5,7 +5,8 @@ that look up tables stay scalar, because hardware gathers are slower, but they h
 mispredict and no lane waits for another.
 """
 
-from collections.abc import Sized
+import functools
+from collections.abc import Callable, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -262,10 +263,27 @@ def _run_block(
             _act(plan, job, whole, real, lane, t)
 
 
-@jit
-def run(
-    plan: Plan, job: Job, q: Floats, marks: Ints, whole: Ints, real: Floats, first: int, last: int
-) -> None:
-    """Take the steps after `first`, up to and with `last`, in each block of lanes."""
-    for block in range(len(q)):
-        _run_block(plan, job, q[block], marks[block], whole[block], real[block], first, last)
+@functools.cache
+def loop_for(name: str) -> Callable[..., None]:
+    """The compiled loop, for plans of the one type that `name` stands for.
+
+    Each type gets its own cache file, since numba can mix up the entries of one file when several
+    processes add to it at once.
+    """
+
+    def loop(
+        plan: Plan,
+        job: Job,
+        q: Floats,
+        marks: Ints,
+        whole: Ints,
+        real: Floats,
+        first: int,
+        last: int,
+    ) -> None:
+        """Take the steps after `first`, up to and with `last`, in each block of lanes."""
+        for block in range(len(q)):
+            _run_block(plan, job, q[block], marks[block], whole[block], real[block], first, last)
+
+    loop.__qualname__ = f"loop_{name}"
+    return jit(loop)

@@ -63,6 +63,7 @@ class Trainer:
         self.plan = kernel.Plan(
             ((),) * self.width, ((),) * model.n_features * self.masked, *lengths
         )
+        self.loop = kernel.loop_for("_".join(str(len(n)) for n in self.plan) if special else "any")
 
 
 def _padded(offsets: Ints, outcomes: int) -> tuple[Ints, Ints]:
@@ -108,7 +109,7 @@ class Lanes:
     def advance(self, step: int) -> None:
         """Train every seed up to and with `step`."""
         state = self._q, self._marks, self._whole, self._real
-        kernel.run(self.trainer.plan, self.trainer.job, *state, self.step, step)
+        self.trainer.loop(self.trainer.plan, self.trainer.job, *state, self.step, step)
         self.step = step
 
     def tables(self) -> Floats:
