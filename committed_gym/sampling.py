@@ -41,10 +41,7 @@ class Tables(NamedTuple):
 
 
 def locate(cumulative: Any, first: int, count: int, uniform: float) -> int:
-    """The first of `count` outcomes from `first` on whose cumulative chance exceeds `uniform`.
-
-    This bisects without branching on the data, so compiled callers suffer no mispredictions.
-    """
+    """The first of `count` outcomes from `first` on whose cumulative chance exceeds `uniform`."""
     while count > 1:
         half = count >> 1
         first += half * (cumulative[np.uint64(first + half - 1)] <= uniform)

@@ -12,12 +12,10 @@ from committed_agents.run import Run
 from committed_agents.scoring import EPISODES
 from committed_agents.sources import EnvLike, EnvSource
 from committed_agents.tabular.q_learning import CommittedQ, RegularQ
-from committed_gym import checks
+from committed_gym import Model, checks
 
 #: The most threads or processes.
 MAX_WORKERS = 1024
-# In a stochastic model of more transitions, one exact score costs as much as many steps.
-_LARGE = 500
 
 
 def train(
@@ -67,15 +65,20 @@ def prepare(
     agent, steps = jobs.checked_agent(agent), checks.whole("steps", steps, 1, jobs.MAX_STEPS)
     if callable(check := getattr(agent, "check", None)):
         check(source.sample, steps)
-    model = source.model
-    large = model is None or (model.sampler.random_steps and len(model.row) > _LARGE)
-    costly = large or getattr(agent, "has_memory", False)
+    costly = source.model is None or _large(source.model) or getattr(agent, "has_memory", False)
     scored_at = jobs.checked_checkpoints(checkpoints, steps, costly)
     observations, actions = source.sample.observation_space, source.sample.action_space
     tabular = isinstance(observations, Discrete) and isinstance(actions, Discrete)
     cells = int(observations.n) * int(actions.n) if tabular else 0  # type: ignore[attr-defined]
     checked = jobs.checked_seeds(seeds, 8 + 9 * len(scored_at) + 8 * cells)
     return jobs.Job(agent, source, steps, checked, scored_at, checks.whole("episodes", episodes))
+
+
+def _large(model: Model) -> bool:
+    """Whether exact scores are so slow, or so seldom shared, that they could outweigh training."""
+    return (
+        len(model.row) if model.sampler.random_steps else model.n_features * model.n_actions
+    ) > 500
 
 
 def compiles(job: jobs.Job) -> bool:

@@ -8,10 +8,9 @@ from timings import plain_loops
 from timings.clock import make, megabytes, python, row, versus
 
 PEAK = """
-import resource
 from committed_agents import CommittedQ, train
 train(CommittedQ(), "Corridor-v0", 1000, 100_000)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
+print(1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]))
 """
 
 

@@ -69,7 +69,7 @@ def test_kernel_and_loop_give_the_same_table_on_deterministic_models(
         (CommittedQ(initial_noise=0), make("Corridor", discount=0.9, horizon=30), 130),
         (CommittedQ(), make("MemoryTMaze", length=3), 130),
         (RegularQ(), ModelEnv(random_model(0), horizon=4), 20),
-        (CommittedQ(behavior=[[0.2, 0.8]] * 3), ModelEnv(random_model(0, 20, successors=12)), 20),
+        (CommittedQ(behavior=[[0.2, 0.8]] * 3), ModelEnv(random_model(0, 20, successors=70)), 20),
         (CommittedQ(), make("TMaze"), 2),
     ],
     ids=["masked", "indexed", "padded", "ragged", "lone"],

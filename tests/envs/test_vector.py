@@ -59,7 +59,7 @@ def test_episode_statistics_count_three_steps(mode):
     assert episodes == [([3, 3], [3, 3])] * 3
 
 
-@pytest.mark.parametrize("outcomes", [3, 12])
+@pytest.mark.parametrize("outcomes", [3, 70])
 def test_the_env_the_vector_env_and_the_kernel_draw_alike(outcomes):
     chances, count = np.random.default_rng(0).dirichlet(np.ones(outcomes) * 3), 20_000
     table = [[[(p, 0, i + 100 * state, True) for i, p in enumerate(chances)]] for state in (0, 1)]

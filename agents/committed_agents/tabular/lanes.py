@@ -17,7 +17,7 @@ from committed_gym.stack import Env, episode_limit
 _WORTH_COMPILING = 2 * 10**6
 _WIDTH, _NARROW = 64, 16
 # Masks cost time in proportion to the table, and padding in proportion to the longest row.
-_MASKED_CELLS, _PADDED_OUTCOMES = 16, 8
+_MASKED_CELLS, _PADDED_OUTCOMES = 16, 64
 
 
 class Trainer:
@@ -28,7 +28,8 @@ class Trainer:
         horizon, discount = episode_limit(env), float(learning_discount(env, agent.discount))
         tables, fixed = model.sampler.arrays, agent.behavior is not None
         outcomes = int(np.diff(model.offsets).max())
-        outcomes = outcomes if outcomes <= _PADDED_OUTCOMES else 0
+        typical = len(model.row) / (model.n_states * model.n_actions)
+        outcomes = outcomes if outcomes <= min(_PADDED_OUTCOMES, 4 + 4 * typical) else 0
         offsets, kept = _padded(tables.offsets, outcomes)
         self.job = kernel.Job(
             offsets=offsets,
