@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: corridor test lint
+.PHONY: corridor test lint recipes
 
 corridor: .venv/.core
 	$(BIN)/committed-gym corridor
@@ -13,6 +13,12 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+recipes:
+	$(PYTHON) -m venv .venv-recipes
+	.venv-recipes/bin/pip install -q -c constraints.txt -e ".[deep]" hypothesis pytest tianshou torchrl
+	.venv-recipes/bin/pytest -q "tests/test_docs.py::test_examples_run[libraries.md]"
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
