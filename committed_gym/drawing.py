@@ -18,6 +18,7 @@ from committed_gym.model import Model
 _RADIUS = 0.24
 # Past these sizes, labels and then arrows would only hide each other.
 _LABELLED_MOVES, _ARROWS, _LINES, _LEGEND = 16, 300, 20_000, 12
+_NAME = 9  # longer names of states do not fit, so their features' numbers stand in
 _DIRECTIONS = {"left": (-1, 0), "right": (1, 0), "up": (0, -1), "down": (0, 1)}
 _CHOSEN, _PLAIN, _FAINT = "#c00000", "#555555", "#c4c4c4"
 
@@ -95,10 +96,10 @@ def _draw_states(ax: Axes, model: Model, places: Floats) -> None:
         x, y = places[order].T
         ax.scatter(x, y, c=palette[model.features[order]], s=25, lw=0, zorder=3)
     if small and model.n_states <= _ARROWS:
+        named = model.state_names is not None and max(map(len, model.state_names)) <= _NAME
         for state, place in enumerate(places):
-            named = model.state_names is not None and model.n_states <= _LABELLED_MOVES
             label = model.name("state", state) if named else str(model.features[state])
-            _label(ax, place, label, size=8 if len(label) < 6 else 6, zorder=4)
+            _label(ax, place, label, size=8 if len(label) < 5 else 6, zorder=4)
     if model.n_features <= _LEGEND:
         patches = [Patch(color=tuple(shade)) for shade in palette]
         names = [f"{i}: {model.name('feature', i)}" for i in range(model.n_features)]

@@ -1,14 +1,16 @@
 """EVM Fig. 3: Committed and regular Q-learning in corridors of several lengths."""
 
+import itertools
 from collections.abc import Sequence
+from typing import Any
 
 from committed_agents import plots, terminal
-from committed_agents.comparison import METRICS, compare
+from committed_agents.comparison import METRICS, estimates, rows_of
 from committed_agents.runner import train
 from committed_agents.tabular.q_learning import CommittedQ, RegularQ
 from committed_gym import ModelEnv, checks
 from committed_gym.envs.corridors import corridor
-from committed_gym.files import PathLike, writable_folder, write_csv
+from committed_gym.files import PathLike, Row, writable_folder, write_csv
 
 AGENTS = {"Committed Q": CommittedQ(), "regular Q": RegularQ()}
 
@@ -22,38 +24,25 @@ def reproduce(
     checks.whole("seeds", seeds)
     checks.whole("steps", steps)
     folder = writable_folder(out)
-    results = {
-        length: compare(
-            {
-                name: train(agent, env, steps, seeds, workers=workers)
-                for name, agent in AGENTS.items()
-            }
-        )
-        for length, env in envs.items()
-    }
-    rows = [
-        {"length": length, "agent": row["name"]} | {k: v for k, v in row.items() if k != "name"}
-        for length, result in results.items()
-        for row in result.rows
-    ]
+    rows: list[Row] = []
+    table = {length: {"length": str(length)} for length in envs}
+    lines: dict[str, dict[str, Any]] = {name: {} for name in AGENTS}
+    for (length, env), (name, agent) in itertools.product(envs.items(), AGENTS.items()):
+        run = train(agent, env, steps, seeds, workers=workers)
+        curves = estimates(run, 0.95)
+        rows += [{"length": length, "agent": name, **row} for row in rows_of(run, curves)]
+        lines[name][f"length {length}"] = run.steps, curves["optimal"]
+        table[length][name] = terminal.interval(rows[-1], "optimal", ".1%")
     write_csv(folder / "corridor.csv", rows)
 
     figure, axes = plots.panels(list(AGENTS))
-    shades = plots.shades(len(results))
-    styles = {f"length {k}": {"color": shade} for k, shade in zip(results, shades, strict=True)}
-    for ax, name in zip(axes, AGENTS, strict=True):
-        lines = {
-            f"length {length}": (result.runs[name].steps, result.curves[name]["optimal"])
-            for length, result in results.items()
+    for ax, named in zip(axes, lines.values(), strict=True):
+        styles = {
+            label: {"color": shade}
+            for label, shade in zip(named, plots.shades(len(named)), strict=True)
         }
-        plots.draw_curves(
-            ax, lines, METRICS["optimal"], share=True, styles=styles, legend=ax is axes[0]
-        )
+        plots.draw_curves(ax, named, METRICS["optimal"], True, styles, legend=ax is axes[0])
     plots.save(figure, folder / "corridor.png")
-
-    table = {length: {"length": str(length)} for length in results}
-    for row in rows:
-        table[row["length"]][row["agent"]] = terminal.interval(row, "optimal", ".1%")
     return (
         f"Share of {seeds:,} seeds whose greedy policy is optimal after {steps:,} steps, "
         f"with 95% intervals\n\n{terminal.table(list(table.values()))}\n\n"

@@ -33,7 +33,7 @@ def draw_curves(
         ax = pyplot.subplots(figsize=(5.5, 3.6), layout="constrained")[1]
     handles = []
     for index, (name, (steps, estimate)) in enumerate(lines.items()):
-        style = dict(styles[name]) if styles else {"linestyle": _DASHES[index // 10 % 4]}
+        style = styles[name] if styles else {"linestyle": style_of(index)["linestyle"]}
         marker = "o" if len(steps) == 1 else None
         handles += ax.plot(steps, estimate.value, marker=marker, label=_plain(name), **style)
         shade = handles[-1].get_color()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Protocol, Self, TypeAlias, runtime_checkable
+from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
 from gymnasium.spaces import Discrete
@@ -31,20 +31,6 @@ class Policy(Protocol):
         """The action to take."""
 
 
-@runtime_checkable
-class StorablePolicy(Policy, Protocol):
-    """A policy that `Run.save` can store. `registry.POLICIES` maps its `kind` to its class."""
-
-    kind: ClassVar[str]
-
-    def to_arrays(self) -> dict[str, NDArray[Any]]:
-        """Everything that the policy needs in order to act."""
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
-        """The inverse of `to_arrays`."""
-
-
 #: `report(step, get_policy)`. The runner calls `get_policy` only where `step` is a checkpoint.
 Report: TypeAlias = Callable[[int, Callable[[], Policy]], None]
 
@@ -70,8 +56,6 @@ class TablePolicy:
         first_action: The `start` of the env's action space.
         seed: Seeds the choice among tied actions.
     """
-
-    kind: ClassVar[str] = "table"
 
     def __init__(
         self, q: ArrayLike, first_observation: int = 0, first_action: int = 0, seed: int = 0

@@ -17,7 +17,7 @@ AGENTS = {
     "recurrent-ppo": "committed_agents.deep.settings:RecurrentPPO",
 }
 
-#: The only classes that loading a run can make.
+#: The only classes that loading a run can make. Each has `to_arrays` and `from_arrays`.
 POLICIES = {
     "table": "committed_agents.protocol:TablePolicy",
     "network": "committed_agents.deep.policy:NetworkPolicy",

@@ -5,11 +5,11 @@ import tracemalloc
 
 import gymnasium as gym
 import numpy as np
-from random_models import random_model, typical_model
 from scipy import optimize, sparse
 
 from committed_gym import Model, analysis, model_of
 from committed_gym.analysis.values import Evaluator
+from random_models import random_model, typical_model
 from timings.clock import duration, make, megabytes, once, row, side_by_side, versus
 
 

@@ -2,11 +2,11 @@
 
 import gymnasium as gym
 import numpy as np
-from random_models import random_model
 
 from committed_gym import ModelEnv
 from committed_gym.vector import ModelVectorEnv
 from committed_gym.wrappers import Aggregate, ChangeMemory, Options, WindowMemory
+from random_models import random_model
 from timings.clock import make, versus
 
 STEPS, VECTOR_STEPS = 30_000, 1000

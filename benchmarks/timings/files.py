@@ -3,9 +3,8 @@
 import tempfile
 from pathlib import Path
 
-from random_models import random_model
-
 from committed_gym import Model
+from random_models import random_model
 from timings.analysis import peak
 from timings.clock import megabytes, row, side_by_side, versus
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from random_models import random_model
 
 from committed_agents import NMQ, CommittedQ, Run, SarsaLambda, TablePolicy, compare, plots, train
 from committed_gym import Model, ModelEnv
+from random_models import random_model
 from timings.clock import make, versus
 
 

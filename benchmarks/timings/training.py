@@ -1,9 +1,8 @@
 """The whole `train` call, for each step of each seed, beside plain numba loops."""
 
-from random_models import random_model
-
 from committed_agents import CommittedQ, RegularQ, train
 from committed_gym import ModelEnv, model_of
+from random_models import random_model
 from timings import plain_loops
 from timings.clock import make, megabytes, python, row, versus
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
+from scipy.sparse import linalg
 
 from committed_gym import checks
 from committed_gym.analysis.chains import state_values
@@ -43,7 +44,7 @@ class Objective:
         square = matrix.shape[0] == len(used)
         left = sparse.eye_array(len(used)) if square else matrix.T * self._weights
         try:
-            values[used] = sparse.linalg.splu((left @ matrix).tocsc()).solve(left @ self._target)
+            values[used] = linalg.splu((left @ matrix).tocsc()).solve(left @ self._target)
         except RuntimeError:
             raise ValueError("no single set of values minimises this objective") from None
         return values

@@ -134,10 +134,11 @@ def _solve_wide(
     The result is NaN if no method is accurate.
     """
     from scipy import sparse
+    from scipy.sparse import csgraph, linalg
 
     size = len(known)
     moves = sparse.csr_array((weight, (row, column)), shape=(size, size))
-    place = np.argsort(order := sparse.csgraph.reverse_cuthill_mckee(moves))
+    place = np.argsort(order := csgraph.reverse_cuthill_mckee(moves))
     band = int(np.abs(place[row] - place[column]).max())
     system = sparse.diags_array(leak + moves.sum(axis=1)) - moves
     system = system.T if transposed else system
@@ -155,7 +156,7 @@ def _solve_wide(
         x: Floats = scale * (1 + np.sin(np.arange(size)))
         with np.errstate(all="ignore"):
             for tolerance in (1e-12, 1e-10, 1e-8):
-                x = sparse.linalg.bicgstab(system, known, x, rtol=tolerance / 1000, maxiter=200)[0]
+                x = linalg.bicgstab(system, known, x, rtol=tolerance / 1000, maxiter=200)[0]
                 if error(x) <= tolerance:
                     return x
     if size * band <= 3 * 10**7 and size * band**2 <= 10**10:
@@ -164,7 +165,7 @@ def _solve_wide(
         )
         return x[place]
     try:
-        x = sparse.linalg.splu(system.tocsc()).solve(known)
+        x = linalg.splu(system.tocsc()).solve(known)
     except RuntimeError:
         return np.full(size, np.nan)
     return x if error(x) <= 1e-7 else np.full(size, np.nan)

@@ -1,5 +1,6 @@
 """Whether a policy that is optimal in a rewiring is optimal here (EVM Definitions 3.7 and 5.5)."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -156,7 +157,7 @@ class _Inquiry:
 
     def _try(self, mixture: Floats, rival: Ints | None = None) -> Verdict | None:
         rewired = self.rewirings.model(mixture)
-        there = _optimum(rewired, share=100)
+        there = _search(rewired, share=100)
         if not any(np.array_equal(there.policy, known) for known in self.champions):
             self.champions = [there.policy, *self.champions[: _POOL - 2], self.optimum.policy]
         if not (there.certified and math.isfinite(there.value)):
@@ -189,7 +190,13 @@ def _policies(
     yield None
 
 
-def _optimum(model: Model, share: int = 1) -> Optimum:
+@functools.lru_cache(maxsize=2)
+def _optimum(model: Model) -> Optimum:
+    """Several verdicts on one model need it."""
+    return _search(model, 1)
+
+
+def _search(model: Model, share: int) -> Optimum:
     return optimal_reactive(model, node_budget(share * len(model.row)), seconds=None)
 
 

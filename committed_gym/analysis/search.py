@@ -100,7 +100,7 @@ class Search:
             self._tried.add(key)
             taken = allowed_by(process, self.labels, policy, self.shape[1])
             value = value_of(process, taken.astype(np.float64))
-            if value > self.value:
+            if value > self.value or len(self._tried) == 1:
                 self.value, self.policy = value, policy
         if feature != OPEN and below(self.value, bound):
             # Among equal bounds the newest node comes first, which dives toward a whole policy.

@@ -2,12 +2,12 @@ import csv
 import json
 
 import pytest
-from helpers import IDS
 from matplotlib.image import imread
 
 from committed_agents import Run, corridor
 from committed_agents.cli import main
 from committed_agents.registry import AGENTS
+from helpers import IDS
 
 
 @pytest.fixture

@@ -7,12 +7,12 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from helpers import endless_env, ignore, make, shifted
 
 from committed_agents import DQN, NMQ, RecurrentPPO, Run, SB3Agent, score, train
 from committed_agents.deep import sb3
 from committed_agents.deep.nmq import Learner
 from committed_agents.deep.torch_tools import isolated
+from helpers import endless_env, ignore, make, shifted
 
 POLE = "PositionOnlyCartPole"
 QUICK = {"warm_up": 200, "updates": 2, "batch_size": 32}
@@ -104,7 +104,7 @@ def test_each_network_is_unchanged_while_the_other_trains(learner):
 
 @pytest.mark.parametrize("env", [make(POLE), make("Corridor", horizon=400)], ids=["short", "long"])
 def test_the_replay_matches_the_encoder_run_over_whole_episodes(learner, env):
-    """After every turn, also once the buffer has wrapped, and with episodes longer than a window."""
+    """After each turn, once the buffer has wrapped too, and with episodes of several windows."""
     nmq, checked = learner(NMQ(**SMALL_NMQ, replay_size=260, window=8), env, 600), []
 
     def check(step, _):
@@ -206,6 +206,8 @@ def test_after_reset_a_policy_acts_like_a_fresh_one(agent):
     used(-seen), used.reset()
     assert used(seen) == fresh(seen)
     assert np.array_equal(used.state, fresh.state)
+    with pytest.raises(ValueError, match="observations of 2 numbers, got 4"):
+        score(used, "CartPole-v1")
 
 
 @each_agent

@@ -5,16 +5,16 @@ import itertools
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import endless_env, ignore, make, opaque, shifted
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from random_models import awkward_model, random_model
 from scipy import stats
 
 from committed_agents import CommittedQ, Decay, RegularQ, SarsaLambda, streams, train
 from committed_agents.tabular import escape, lanes
 from committed_gym import Model, ModelEnv, analysis, model_of
 from committed_gym.wrappers import ChangeMemory
+from helpers import endless_env, ignore, make, opaque, shifted
+from random_models import awkward_model, random_model
 
 both_paths = pytest.mark.parametrize("path", [lambda env: env, opaque], ids=["kernel", "loop"])
 both_agents = pytest.mark.parametrize("agent", [CommittedQ, RegularQ])

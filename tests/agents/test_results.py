@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.stats
-from helpers import make, shifted
 from matplotlib.figure import Figure
 
 from committed_agents import CommittedQ, RegularQ, Run, SarsaLambda, compare, score, stats, train
+from helpers import make, shifted
 
 STORED = Path(__file__).parents[1] / "stored"
 

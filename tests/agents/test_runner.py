@@ -5,15 +5,13 @@ import sys
 import threading
 import time
 
-import brute_force
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import endless_env, make, model, opaque
 from hypothesis import given
 from hypothesis import strategies as st
-from random_models import awkward_model, random_model
 
+import brute_force
 from committed_agents import (
     CommittedQ,
     RegularQ,
@@ -27,6 +25,8 @@ from committed_agents import (
 from committed_gym import ModelEnv
 from committed_gym.analysis.values import Evaluator
 from committed_gym.wrappers import Commit
+from helpers import endless_env, make, model, opaque
+from random_models import awkward_model, random_model
 
 
 class Fixed:
@@ -304,7 +304,8 @@ def test_importing_and_listing_load_no_heavy_library():
     code = (
         "import sys, contextlib; from committed_agents.cli import main; main(['list'])\n"
         "with contextlib.suppress(SystemExit): main(['--help'])\n"
-        "print('loaded', {'numba', 'scipy', 'matplotlib', 'torch', 'distributed'} & set(sys.modules))"
+        "heavy = {'numba', 'scipy', 'matplotlib', 'torch', 'distributed'}\n"
+        "print('loaded', heavy & set(sys.modules))"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert done.stdout.endswith("loaded set()\n")

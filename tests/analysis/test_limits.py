@@ -1,13 +1,13 @@
-import brute_force
 import numpy as np
 import pytest
-from helpers import endless_env, make, model, uniform
 from hypothesis import given
 from hypothesis import strategies as st
-from random_models import random_model, typical_model
 
+import brute_force
 from committed_agents import CommittedQ, Decay, RegularQ, train
 from committed_gym import ModelEnv, analysis, horizon_of, model_of
+from helpers import endless_env, make, model, uniform
+from random_models import random_model, typical_model
 
 seeds = st.integers(0, 10**6)
 FIVE, QUARTER = {"length": 5}, [[0.25, 0.75]] * 3

@@ -1,15 +1,15 @@
-import brute_force
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import make, model, uniform
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from random_models import awkward_model, random_model
 
+import brute_force
 from committed_gym import Model, analysis, model_of
 from committed_gym.analysis.values import Evaluator
 from committed_gym.wrappers import FirstObservationMemory
+from helpers import make, model, uniform
+from random_models import awkward_model, random_model
 
 seeds = st.integers(0, 10**6)
 

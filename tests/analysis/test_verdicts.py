@@ -1,15 +1,15 @@
 import itertools
 import json
 
-import brute_force
 import numpy as np
 import pytest
-from helpers import model, uniform
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from random_models import awkward_model, random_model, typical_model
 
+import brute_force
 from committed_gym import Model, analysis
+from helpers import model, uniform
+from random_models import awkward_model, random_model, typical_model
 
 seeds = st.integers(0, 10**6)
 YES, NO = True, False
@@ -181,7 +181,7 @@ def test_realizable_does_not_imply_robust_where_policies_tie():
 
 
 def test_rewirings_range_over_the_span_and_not_just_over_mixtures():
-    """Both entrances mix a good and a bad state, mostly the good one. Their span has the bad one."""
+    """Both entrances mostly reach the good state, but their span has the bad one alone."""
     start = [[(p, 1, 0, False), (1 - p, 2, 0, False)] for p in (0.9, 0.8)]
     table = [[*start, [(1, 0, 0, True)]], [[(1, 0, 1, True)]] * 3, [[(1, 0, -1, True)]] * 3]
     table[0][1] = [(p, to, -5, False) for p, to, _, _ in start[1]]

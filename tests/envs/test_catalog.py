@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env
-from helpers import FINITE_IDS, IDS, endless_env, make, model, trajectory
 
 from committed_gym import analysis, checks, horizon_of, model_of, register_model
+from helpers import FINITE_IDS, IDS, endless_env, make, model, trajectory
 
 FILE = "committed_gym/PomdpFile-v0"
 

@@ -3,9 +3,9 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import make, model
 
 from committed_gym import Model, ModelEnv
+from helpers import make, model
 
 GOOD = [[[(0.5, 1, 1, False), (0.5, 0, 2, True)]], [[(1.0, 0, 0, False)]]]
 

@@ -2,16 +2,16 @@ import random
 import re
 import tracemalloc
 
-import brute_force
 import numpy as np
 import pytest
-from helpers import make, model
 from hypothesis import given
 from hypothesis import strategies as st
-from random_models import awkward_model, random_model
 
+import brute_force
 from committed_gym import Model, analysis
 from committed_gym.readers.pomdp import PomdpError
+from helpers import make, model
+from random_models import awkward_model, random_model
 
 HEADER = "discount: 0.5\nvalues: reward\nstates: a b c\nactions: x y\nobservations: p q\n"
 BODY = "T: * uniform\nO: * uniform\nR: * : * : * : * 1\n"

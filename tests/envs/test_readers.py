@@ -1,10 +1,10 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import make, model
 
 from committed_gym import Model, analysis, model_of
 from committed_gym.wrappers import Options
+from helpers import make, model
 
 
 def test_the_classics_have_their_known_values():

@@ -3,12 +3,12 @@ import re
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import FINITE_IDS, IDS, make
-from random_models import random_model
 
 from committed_gym import ModelEnv
 from committed_gym.drawing import draw
 from committed_gym.layout import colour
+from helpers import FINITE_IDS, IDS, make
+from random_models import random_model
 
 
 def plain(text):
@@ -62,12 +62,12 @@ def test_record_video_writes_a_file(name, tmp_path):
 
 
 def test_names_stay_text():
-    names = ["$\\broken{$", "[bold]", "\x1b[2J"]
+    names = ["$\\bad{$", "[bold]", "\x1b[2J"]
     model = random_model(0, 3).replace(state_names=names, feature_names=names)
     ax = draw(model)
     ax.figure.draw_without_rendering()
-    assert {"$\\broken{$", "[bold]", "\\x1b[2J"} <= {text.get_text() for text in ax.texts}
+    assert {"$\\bad{$", "[bold]", "\\x1b[2J"} <= {text.get_text() for text in ax.texts}
     env = ModelEnv(model, render_mode="ansi")
     env.reset()
-    for env.state in np.arange(3).tolist():  # noqa: B020
+    for env.state in np.arange(3).tolist():
         assert "\x1b[2J" not in env.render()

@@ -5,13 +5,13 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode
-from helpers import FINITE_IDS, endless_env
-from random_models import random_model
 from scipy.stats import chisquare
 
 from committed_agents import RegularQ, train
 from committed_gym import Model, ModelEnv
 from committed_gym.vector import ModelVectorEnv
+from helpers import FINITE_IDS, endless_env
+from random_models import random_model
 
 CORRIDOR = "committed_gym/Corridor-v0"
 each_mode = pytest.mark.parametrize("mode", AutoresetMode)
@@ -61,7 +61,7 @@ def test_episode_statistics_count_three_steps(mode):
 
 @pytest.mark.parametrize("outcomes", [3, 70])
 def test_the_env_the_vector_env_and_the_kernel_draw_alike(outcomes):
-    chances, count = np.random.default_rng(0).dirichlet(np.ones(outcomes) * 3), 20_000
+    chances, count = np.random.default_rng(0).dirichlet(np.ones(outcomes) * 3), 100_000
     table = [[[(p, 0, i + 100 * state, True) for i, p in enumerate(chances)]] for state in (0, 1)]
     model = Model.from_table(table, [0.3, 0.7], [0, 0])
     single, vector = ModelEnv(model), ModelVectorEnv(model, count)

@@ -6,10 +6,8 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.envs.registration import EnvSpec
-from helpers import FINITE_IDS, endless_env, make, model, opaque, shifted, trajectory, uniform
 from hypothesis import given
 from hypothesis import strategies as st
-from random_models import awkward_model, random_model
 
 from committed_gym import ModelEnv, analysis, discount_of, horizon_of, model_of
 from committed_gym.wrappers import (
@@ -21,6 +19,8 @@ from committed_gym.wrappers import (
     Options,
     WindowMemory,
 )
+from helpers import FINITE_IDS, endless_env, make, model, opaque, shifted, trajectory, uniform
+from random_models import awkward_model, random_model
 
 
 def two_options(env):
@@ -78,7 +78,7 @@ def test_wrappers_take_spaces_that_start_elsewhere(wrap):
 
 @given(st.integers(0, 10**6), st.lists(st.sampled_from(list(TRANSPARENT)), min_size=1, max_size=3))
 def test_a_live_stack_and_its_model_are_the_same_process(seed, names):
-    """Filter the model's belief along live episodes: its forecasts must be possible and unbiased."""
+    """Along live episodes, the model's belief must give possible and unbiased forecasts."""
     env = ModelEnv(awkward_model(seed) if seed % 2 else random_model(seed, 4, 2), horizon=6)
     for name in names:
         env = TRANSPARENT[name](env)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import make
 
 from committed_agents import CommittedQ, Decay, load_sweep, report, sweep, train
 from committed_agents.cli import main
@@ -16,6 +15,7 @@ from committed_agents.sweeps import execute
 from committed_agents.sweeps.plan import plan
 from committed_agents.sweeps.store import Store
 from committed_gym.wrappers import ChangeMemory
+from helpers import make
 
 GRID = """
 steps = 300

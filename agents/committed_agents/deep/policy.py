@@ -1,7 +1,7 @@
 """A trained network as plain arrays: quick to step, safe to store, and usable without torch."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,8 +28,6 @@ class NetworkPolicy:
         last_action: The action that the next step takes to have been played, or -1.
     """
 
-    kind: ClassVar[str] = "network"
-
     def __init__(
         self, inputs: Inputs, lstm: Vector, layers: Sequence[Vector], first_action: int
     ) -> None:
@@ -45,7 +43,10 @@ class NetworkPolicy:
 
     def __call__(self, observation: Any, /) -> int:
         """Take in an observation, and return the best action."""
-        self.observe(raw_observation(observation))
+        raw, size = raw_observation(observation), len(self.inputs.places) or len(self.inputs)
+        if len(raw) != size:
+            raise ValueError(f"this policy takes observations of {size} numbers, got {len(raw)}")
+        self.observe(raw)
         self.last_action = self.best()
         return self.last_action + self.first_action
 
