@@ -22,7 +22,7 @@ from committed_agents import (
     stepped_path,
     train,
 )
-from committed_gym import ModelEnv
+from committed_gym import Model, ModelEnv
 from committed_gym.analysis.values import Evaluator
 from committed_gym.wrappers import Commit
 from helpers import endless_env, make, model, opaque
@@ -149,6 +149,35 @@ def test_returns_count_the_horizon_and_optimality_does_not():
     assert final([[0, 1], [0, 1]], make("Corridor", horizon=3)) == (-3, True)
     for unvisited in [1, 0], [0, 1]:
         assert final([[1, 0], unvisited], make("Corridor", left_reward=2)) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("best", "short", "optimal"),
+    [(0, 9e-7, True), (0, 2e-6, False), (1e3, 9e-4, True), (1e3, 2e-3, False)],
+)
+def test_optimal_allows_a_millionth(best, short, optimal):
+    env = ModelEnv(Model.from_table([[[(1, 0, best, True)], [(1, 0, best - short, True)]]], [1]))
+    assert train(Fixed(TablePolicy([[0, 1]])), env, 1).optimal.item() == optimal
+
+
+def test_each_seed_gets_a_fresh_agent_and_each_episode_a_fresh_policy():
+    class Tiring(Always):
+        def reset(self):
+            self.action = 1
+
+        def __call__(self, observation):
+            action, self.action = self.action, 0
+            return action
+
+    class Remembering:
+        used = False
+
+        def learn(self, env, **_):
+            policy, self.used = Always(int(self.used)), True
+            return policy
+
+    assert score(Tiring(1), make("Corridor", length=1), episodes=5) == -2
+    assert train(Remembering(), "Corridor", 1, 3).returns.ravel().tolist() == [-1] * 3
 
 
 def test_optimal_is_none_where_the_best_value_is_unknown():
