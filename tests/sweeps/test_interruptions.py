@@ -9,6 +9,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 from distributed import LocalCluster
 
@@ -93,6 +94,9 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_bytes(study, tmp_path):
         ) as cluster,
         ThreadPoolExecutor(1) as thread,
     ):
+        ours = [psutil.Process(), *(psutil.Process(w.pid) for w in cluster.workers.values())]
+        sockets = [s for process in ours for s in process.net_connections() if s.status == "LISTEN"]
+        assert {s.laddr.ip for s in sockets} == {"127.0.0.1"}
         running = thread.submit(sweep, file, tmp_path, scheduler=cluster.scheduler_address)
         await_blocks(tmp_path, 2)
         os.kill(cluster.workers[0].pid, signal.SIGKILL)

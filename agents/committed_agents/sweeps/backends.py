@@ -1,10 +1,12 @@
 """Where a sweep's jobs run: on local processes or on a Dask cluster, behind one interface."""
 
+import logging
 import os
 import signal
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, Protocol
@@ -33,6 +35,8 @@ class Local:
     """A pool for each process, so that a job which kills its process takes no other job along."""
 
     def __init__(self, workers: int) -> None:
+        # loky renews a process that has grown, as by loading torch. No job is lost, but it warns.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="joblib")
         self.capacity = workers
         self._pools: list[tuple[Any, Future[bytes]]] = []
 
@@ -109,4 +113,7 @@ class Cluster:
 
     def close(self) -> None:
         """Disconnect, which cancels this sweep's jobs."""
-        self._client.close()
+        from distributed.utils import silence_logging_cmgr
+
+        with silence_logging_cmgr(logging.CRITICAL):  # Dask logs a traceback if it is reconnecting
+            self._client.close()
