@@ -40,6 +40,11 @@ def test_nmq_remembers_the_cue():
     assert train(NMQ(), make("TMaze", length=3), 12_000, checkpoints=[12_000]).returns.item() > 2.8
 
 
+def test_exploring_does_not_count_against_the_long_way():
+    run = train(NMQ(), make("Corridor", length=10), 10_000, checkpoints=[10_000])
+    assert run.returns.item() == 0
+
+
 def probe_error(policy, name, ridge):
     """The share of the hidden velocities' variance that a linear map of the state misses."""
     env, draw, states, velocities = make(name), np.random.default_rng(1), [], []

@@ -136,6 +136,10 @@ class Learner:
             if warming and random.random() < 0.5:
                 left = int(random.integers(settings.hold)) + 1
         self._hold = (action, left - 1)
+        if self.actor.last_action >= 0 and (t <= settings.warm_up or action != self.actor.best()):
+            # An n-step return must not run on through this action, or it would charge the last
+            # one for exploring. The buffer stops, and bootstraps, at what looks like a time limit.
+            self.replay.dones[self.replay.pos - 1] = self.replay.timeouts[self.replay.pos - 1] = 1
         return action
 
     def _remember(

@@ -76,7 +76,7 @@ class DQN(_Deep):
     layer_norm: bool = True
     """Normalise each hidden layer. Not in the paper."""
     return_steps: int = 5
-    """The n of n-step returns. The paper has 1."""
+    """The n of n-step returns, which stop at an exploratory action. The paper has 1."""
     update_steps: int = 50
     """The steps between rounds of updates."""
     updates: int = 6
