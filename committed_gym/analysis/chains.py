@@ -3,7 +3,7 @@
 import numpy as np
 
 from committed_gym.analysis.linear import solve_block
-from committed_gym.analysis.process import Process
+from committed_gym.analysis.process import CANCELS, Process
 from committed_gym.checks import Bools, Floats, Ints
 from committed_gym.compiled import helper, jit
 
@@ -23,14 +23,18 @@ def chain_of(process: Process, share: Floats) -> Process:
     leak, reward = np.zeros(size), np.zeros(size)
     first[0] = offsets[0] = edges = 0
     for state in range(size):
+        gross = 0.0
         for choice in range(process.first[state], process.first[state + 1]):
             if share[choice] > 0:
+                gross += share[choice] * abs(process.reward[choice])
                 leak[state] += share[choice] * process.leak[choice]
                 reward[state] += share[choice] * process.reward[choice]
                 for edge in range(process.offsets[choice], process.offsets[choice + 1]):
                     target[edges] = process.target[edge]
                     weight[edges] = share[choice] * process.weight[edge]
                     edges += 1
+        if abs(reward[state]) < CANCELS * gross:
+            reward[state] = 0
         first[state + 1], offsets[state + 1] = state + 1, edges
     return Process(first, offsets, target, weight, leak, reward)
 

@@ -10,6 +10,9 @@ from committed_gym.model import Model
 
 #: Two values count as tied if they differ by less than this share of max(1, |value|).
 TIE = 1e-9
+#: Rewards whose mean is less than this share of their size pay nothing. Otherwise a rounding error
+#: could make a cycle worth ±inf.
+CANCELS = 1e-14
 
 
 class Process(NamedTuple):
@@ -56,9 +59,8 @@ def process_of(model: Model, discount: float | None = None) -> Process:
     starts = np.flatnonzero(model.start)
     leak = np.bincount(model.row, model.probability * np.where(goes_on, 1 - discount, 1))
     reward = np.bincount(model.row, model.probability * model.reward)
-    # Whether a cycle pays nothing must not hang on a rounding error.
     gross = np.bincount(model.row, model.probability * np.abs(model.reward))
-    reward[np.abs(reward) < 1e-14 * gross] = 0
+    reward[np.abs(reward) < CANCELS * gross] = 0
     return make_process(
         owner=np.arange(rows + 1) // model.n_actions,
         choice=np.append(model.row[goes_on], np.full(len(starts), rows)),

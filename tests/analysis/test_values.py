@@ -73,6 +73,15 @@ def test_the_value_of_policies_that_never_end(cycles, value):
     assert analysis.evaluate(made, [0]) == analysis.mdp_value(made) == value
 
 
+def test_rewards_that_cancel_pay_nothing_despite_rounding():
+    rewards = 0.1, 0.2, -0.3
+    by_chance = Model.from_table([[[(1 / 3, 0, r, False) for r in rewards]]], [1])
+    by_choice = Model.from_table([[[(1, 0, r, False)] for r in rewards]], [1])
+    assert (
+        analysis.evaluate(by_chance, [0]) == analysis.evaluate(by_choice, uniform(by_choice)) == 0
+    )
+
+
 def test_a_free_cycle_that_ties_in_q_star_is_not_returned():
     waits_or_collects = Model.from_table([[[(1, 0, 0, False)], [(1, 0, 1, True)]]], [1])
     best = analysis.optimal_reactive(waits_or_collects)
