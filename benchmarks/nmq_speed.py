@@ -10,7 +10,7 @@ import numpy as np
 
 from committed_agents import NMQ, RecurrentPPO, score, terminal
 
-ENV, STEPS, SEEDS = "committed_gym/PositionOnlyCartPole-v0", 20_000, range(10)
+ENV, STEPS, SEEDS = "committed_gym/PositionOnlyCartPole-v0", 20_000, range(10, 20)
 
 
 class SolvedError(Exception):

@@ -34,15 +34,17 @@ class Encoder(nn.Module):
             nn.Linear(settings.head_size, outcomes.shape[1]),
         )
         self.to(settings.device)
-        self.optimizer = torch.optim.Adam(self.parameters(), settings.encoder_rate, fused=True)
+        self.optimizer = torch.optim.Adam(self.parameters(), fused=True)
 
-    def learn(self, updates: int, memory: Vector, random: np.random.Generator) -> float:
+    def learn(
+        self, updates: int, rate: float, memory: Vector, random: np.random.Generator
+    ) -> float:
         """Train on windows of the history, and return the mean squared loss.
 
         `memory` is the (state, cell) before each slot, with which a later window starts.
         """
         firsts, lengths, places = self.history.windows(self.settings.window)
-        total = 0.0
+        self.optimizer.param_groups[0]["lr"], total = rate, 0.0
         for _ in range(updates):
             batch = random.integers(len(firsts), size=self.settings.encoder_batch)
             start = memory[:, firsts[batch]] * (places[batch] > 0)[:, None]

@@ -76,7 +76,9 @@ class Learner:
         """The encoder's turn, while DQN is fixed."""
         assert self.encoder is not None
         if updates:
-            loss = self.encoder.learn(updates, self.memory, self.random)
+            # DQN must be able to follow, so the encoder comes to rest before it does.
+            rate = self.encoder.settings.encoder_rate * min(1, 2.5 * self._remaining()) ** 2
+            loss = self.encoder.learn(updates, rate, self.memory, self.random)
             self.losses.append((self.history.added, loss))
         self.actor.lstm = lstm_rows(self.encoder.state_network)
         self._encode_again()
@@ -105,6 +107,9 @@ class Learner:
                 rows.append(policy.values() / (self.reward_scale or 1))
             return TablePolicy(rows, int(space.start), self.first_action)
         return policy
+
+    def _remaining(self) -> float:
+        return 1 - self.history.added / self.steps
 
     def _due(self, t: int, period: int) -> bool:
         return t > self.settings.warm_up and (t - self.settings.warm_up) % period == 0
@@ -180,7 +185,7 @@ class Learner:
         dqn = stable_baselines3.DQN(
             _NormalisedPolicy if settings.layer_norm else DQNPolicy,
             spaces,
-            learning_rate=lambda _: settings.learning_rate * (1 - self.history.added / self.steps),
+            learning_rate=lambda _: settings.learning_rate * self._remaining(),
             buffer_size=size,
             gamma=learning_discount(self.env, settings.discount),
             n_steps=settings.return_steps,

@@ -132,14 +132,14 @@ class NMQ(DQN):
     """The encoder's updates at the end of the warm-up."""
     turn_steps: int = 2000
     """The steps between the encoder's later turns."""
-    encoder_updates: int = 100
+    encoder_updates: int = 150
     """The updates in such a turn."""
     encoder_batch: int = 16
     """The episodes, or windows of them, behind an update."""
     window: int = 200
     """A longer episode is cut into windows of this many steps, and gradients stop at the cuts."""
     encoder_rate: float = 0.01
-    """Adam's rate for the encoder."""
+    """Adam's rate for the encoder. It falls to 0, as a square, over the last 40% of the run."""
 
 
 @dataclass(frozen=True, kw_only=True)
