@@ -18,7 +18,7 @@ METRICS = {
     "optimal": "share of seeds that are optimal",
     "mean": "mean return",
     "iqm": "interquartile mean return",
-    "training": "return of the last 20 training episodes",
+    "training": "training return, last 20 episodes",
 }
 
 
