@@ -44,22 +44,25 @@ def mean(values: Floats, confidence: float = 0.95, trim: float = 0.0) -> Estimat
 def difference(first: Floats, second: Floats, confidence: float = 0.95) -> Estimate:
     """The mean of `first` less that of `second`, with both resampled independently."""
     (one, ones), (other, others) = _bootstrap(first, 0.0), _bootstrap(second, 0.0)
-    return _interval(one - other, ones - others[::-1], confidence, min(len(first), len(second)))
+    return _interval(
+        one - other, ones - others[..., ::-1], confidence, min(len(first), len(second))
+    )
 
 
 def _interval(value: Floats, replicates: Floats, confidence: float, count: int) -> Estimate:
     if count < 2:
         return Estimate(value, value * np.nan, value * np.nan)
-    ordered = np.sort(replicates.T)
-    place = (RESAMPLES - 1) * (1 - confidence) / 2
-    index, beyond = int(place), place % 1
-    low = ordered[..., index] + beyond * (ordered[..., index + 1] - ordered[..., index])
-    high = ordered[..., -1 - index] + beyond * (ordered[..., -2 - index] - ordered[..., -1 - index])
+    replicates.sort()
+    index, beyond = divmod((RESAMPLES - 1) * (1 - confidence) / 2, 1)
+    low, high = (
+        ends[..., int(index)] + beyond * (ends[..., int(index) + 1] - ends[..., int(index)])
+        for ends in (replicates, replicates[..., ::-1])
+    )
     return Estimate(value, low, high)
 
 
 def _bootstrap(values: Floats, trim: float) -> tuple[Floats, Floats]:
-    """The statistic and its replicates.
+    """The statistic, and its replicates along a last axis.
 
     In sorted values, a mean is the lowest value plus each rise times the share of draws above it.
     That share does not depend on the data, and where seeds agree there is no rise to pay for.
@@ -72,12 +75,14 @@ def _bootstrap(values: Floats, trim: float) -> tuple[Floats, Floats]:
         return (count - cut - below.clip(cut, count - cut)) / (count - 2 * cut)
 
     ranks = np.flatnonzero(rises.any(axis=1))
-    gains = np.zeros((RESAMPLES + 1, rises.shape[1]))
+    gains, shape = rises[ranks].T, values.shape[1:]
+    # One large array, changed in place: several would cost more in page faults than in sums.
+    replicates = np.empty((len(gains), RESAMPLES))
     for part, below in _draws_below(count, ranks):
-        gains[part] = above(below).T @ rises[ranks]
-    gains[-1] = above(ranks + 1) @ rises[ranks]
-    statistics = ordered[0] + gains.reshape(-1, *values.shape[1:])
-    return statistics[-1], statistics[:-1]
+        np.matmul(gains, above(below), out=replicates[:, part])
+    replicates += np.reshape(ordered[0], (-1, 1))
+    value = ordered[0] + (gains @ above(ranks + 1)).reshape(shape)
+    return value, replicates.reshape(*shape, RESAMPLES)
 
 
 def _draws_below(count: int, ranks: Ints) -> Iterator[tuple[slice, Any]]:

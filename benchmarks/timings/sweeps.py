@@ -45,11 +45,11 @@ def rows():
         yield row("the same on one worker", one, "bare train calls", once(bare))
 
         times = []
-        for envs in 50, 5:
+        for envs in 5, 50:
             grid = {"lengths": [*range(1, envs + 1)], "epsilons": [i / 200 for i in range(200)]}
             file.write_text(GRID.format(steps=100, seeds=8, **grid))
             out = folder / f"{envs} envs"
             steps = [lambda out=out: sweep(file, out)] * 2 + [lambda out=out: report(out)]
             times.append([once(step) for step in steps])
-        for what, large, small in zip(("run", "resume", "report"), *times, strict=True):
+        for what, small, large in zip(("run", "resume", "report"), *times, strict=True):
             yield row(f"{what} 10,000 tiny jobs", large, "10 × 1,000", 10 * small)
