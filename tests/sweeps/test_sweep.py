@@ -205,6 +205,14 @@ def test_a_damaged_block_is_named_and_only_it_is_redone(write, out, capsys):
     assert victim.with_suffix(".damaged").stat().st_size == 100
 
 
+def test_a_damaged_block_that_two_cells_share_is_redone_once(write, out):
+    path = write(ONE + '[[agents]]\nname = "regular-q"\nlabel = "the same again"')
+    assert sweep(path, out).trained == 4
+    min(blocks(out)).write_bytes(b"")
+    assert sweep(path, out).trained == 4
+    assert not report(out).missing
+
+
 def test_a_full_disk_stops_the_sweep_and_loses_nothing(write, out, monkeypatch):
     calls = iter(range(99))
 

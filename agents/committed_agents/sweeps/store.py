@@ -103,7 +103,8 @@ class Store:
             except NewerFormatError:
                 raise
             except ValueError:
-                self.damaged.append(path)
+                if path not in self.damaged:  # cells with one key read the same blocks
+                    self.damaged.append(path)
 
     def missing(self, cell: Cell) -> Ints:
         """The seeds of a cell that no block holds."""
