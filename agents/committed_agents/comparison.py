@@ -93,8 +93,7 @@ def rows_of(run: Run, curves: Mapping[str, stats.Estimate]) -> list[Row]:
     """A run's estimates in tidy form."""
     columns: dict[str, Any] = {"step": run.steps.tolist()}
     for metric, estimate in curves.items():
-        for end, values in zip(("", "_low", "_high"), estimate, strict=True):
-            columns[metric + end] = values.tolist()
+        columns |= estimate.columns(metric)
     facts = {"seeds": len(run.seeds), "exact": run.exact}
     return [
         facts | dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)

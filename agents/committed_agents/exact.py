@@ -30,8 +30,7 @@ def best_value(model: Model) -> float | None:
     if model.fingerprint not in _BEST:
         nodes = min(_NODES, max(1 + 2 * model.n_actions, _SEARCH_WORK // len(model.row)))
         optimum = optimal_reactive(model, nodes, seconds=None)
-        known = optimum.certified and math.isfinite(optimum.value)
-        _BEST[model.fingerprint] = optimum.value if known else None
+        _BEST[model.fingerprint] = optimum.value if optimum.known else None
     return _BEST[model.fingerprint]
 
 

@@ -14,12 +14,19 @@ from committed_gym.registration import SHARED_ARGUMENTS
 from committed_gym.stack import Env
 
 
-def env_function(name: str) -> Callable[..., Any]:
-    """The function or class that takes the own arguments of an id or a .POMDP path."""
-    module, _, registered = ("" if is_file(name) else name).rpartition(":")
+def _registered(name: str) -> str:
+    """The id in Gymnasium's registry behind an id or a .POMDP path."""
+    if is_file(name):
+        return FILE_ID
+    module, _, short = name.rpartition(":")
     if module:
         importlib.import_module(module)  # which may register the id, as in gym.make
-    spec = gym.spec(FILE_ID if is_file(name) else full_id(registered))
+    return full_id(short)
+
+
+def env_function(name: str) -> Callable[..., Any]:
+    """The function or class that takes the own arguments of an id or a .POMDP path."""
+    spec = gym.spec(_registered(name))
     return checks.function("entry point", spec.kwargs.get("builder", spec.entry_point))
 
 
@@ -45,7 +52,7 @@ class EnvRecipe:
         function, arguments = env_function(self.name), dict(self.arguments)
         if is_file(self.name):
             arguments["path"] = self.name
-        name = FILE_ID if is_file(self.name) else full_id(self.name.rpartition(":")[2])
+        name = _registered(self.name)
         if name == FILE_ID and "path" in arguments:
             arguments["path"] = str(folder / str(arguments["path"]))
         registered = [key for key in gym.spec(name).kwargs if key != "builder"]

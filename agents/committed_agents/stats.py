@@ -21,6 +21,11 @@ class Estimate(NamedTuple):
     low: Any
     high: Any
 
+    def columns(self, name: str) -> dict[str, Any]:
+        """Python numbers, or lists of them, under `name`, `name_low` and `name_high`."""
+        names = name, f"{name}_low", f"{name}_high"
+        return {key: np.asarray(part).tolist() for key, part in zip(names, self, strict=True)}
+
 
 def share(successes: Bools, confidence: float = 0.95) -> Estimate:
     """The share of true rows, with Wilson's interval."""

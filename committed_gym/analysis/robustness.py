@@ -160,7 +160,7 @@ class _Inquiry:
         there = _search(rewired, share=100)
         if not any(np.array_equal(there.policy, known) for known in self.champions):
             self.champions = [there.policy, *self.champions[: _POOL - 2], self.optimum.policy]
-        if not (there.certified and math.isfinite(there.value)):
+        if not there.known:
             return None
         ties = rival is not None and not below(evaluate(rewired, rival), there.value)
         policy = rival if rival is not None and ties else there.policy

@@ -40,6 +40,11 @@ class Optimum:
     upper_bound: float
     nodes: int
 
+    @property
+    def known(self) -> bool:
+        """Whether `value` is certified and finite, so that other policies can be judged by it."""
+        return self.certified and math.isfinite(self.value)
+
 
 def optimal_reactive(model: Model, nodes: int = 1_000_000, seconds: float | None = 60) -> Optimum:
     """The best policy that takes one fixed action for each feature.

@@ -127,8 +127,7 @@ def analyze(env: Env | Model, seconds: float | None = 10) -> Analysis:
         except NoLimitError as error:
             return f"not computed: {error}"
         value = evaluate(model, policy := greedy_policy(q))
-        known = optimum.certified and math.isfinite(optimum.value)
-        return Limit(q, policy, value, not below(value, optimum.value) if known else None)
+        return Limit(q, policy, value, not below(value, optimum.value) if optimum.known else None)
 
     verdicts = [proper(model), realizable(model), quasi_markov(model)]
     verdicts += [rewire_robust(model), rewire_robust(model, True), pi_rewire_robust(model, uniform)]

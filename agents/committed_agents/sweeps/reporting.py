@@ -121,7 +121,7 @@ def _finalists(
             winner = max(members, key=lambda member: member.final[member.chooses].mean())
             finalists.append((winner, held_out := winner.final[~winner.chooses]))
             names = {"env": winner.cell.env, "agent": winner.cell.agent, "out_of": len(members)}
-            best.append(names | {"seeds": len(held_out)} | _columns("mean", stats.mean(held_out)))
+            best.append(names | {"seeds": len(held_out)} | stats.mean(held_out).columns("mean"))
         else:
             missing.append(f"the best {group} on {members[0].cell.env}: it needs more seeds")
     return finalists
@@ -131,7 +131,7 @@ def _differences(env: str, finalists: list[tuple[_Result, Floats]]) -> list[Row]
     pairs = itertools.combinations(finalists, 2)
     return [
         {"env": env, "agent": one.cell.agent, "minus": other.cell.agent}
-        | _columns("difference", stats.difference(ones, others))
+        | stats.difference(ones, others).columns("difference")
         for (one, ones), (other, others) in itertools.islice(
             pairs, len(finalists) - 1 if len(finalists) > _CROWD else None
         )
@@ -159,12 +159,6 @@ def _draw(folder: Path, by_env: dict[str, list[_Result]]) -> list[Path]:
         if re.fullmatch(r"(mean|optimal|training)(-\d+)?", path.stem):
             path.unlink()
     return paths
-
-
-def _columns(name: str, estimate: stats.Estimate) -> dict[str, Any]:
-    return {
-        name + end: float(value) for end, value in zip(("", "_low", "_high"), estimate, strict=True)
-    }
 
 
 def _only(row: Row, *keys: str) -> dict[str, Any]:
