@@ -8,7 +8,8 @@ import time
 import gymnasium as gym
 import numpy as np
 
-from committed_agents import NMQ, RecurrentPPO, score, terminal
+from committed_agents import NMQ, RecurrentPPO, score
+from committed_gym._support import terminal
 
 ENV, STEPS, SEEDS = "committed_gym/PositionOnlyCartPole-v0", 20_000, range(10, 20)
 

@@ -3,7 +3,8 @@
 import re
 from pathlib import Path
 
-from committed_agents import load_sweep, report, sweep, terminal
+from committed_agents import load_sweep, report, sweep
+from committed_gym._support import terminal
 
 out, page = Path("results/tabular_agents"), Path(__file__).parents[1] / "docs/tabular-agents.md"
 sweep(Path(__file__).with_suffix(".toml"), out)

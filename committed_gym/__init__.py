@@ -7,7 +7,7 @@ from committed_gym import analysis, wrappers
 from committed_gym.env import ModelEnv
 from committed_gym.model import Model
 from committed_gym.registration import register_catalog, register_model
-from committed_gym.stack import discount_of, horizon_of, model_of
+from committed_gym.task import discount_of, horizon_of, model_of
 
 __all__ = [
     "Model",

@@ -1,30 +1,21 @@
 """The Gymnasium view of a `Model`."""
 
-import operator
 from bisect import bisect_right
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.spaces import Discrete
 
-from committed_gym import checks
-from committed_gym.model import MAX_HORIZON, Model
-from committed_gym.rendering import render
+from committed_gym._support import checks
+from committed_gym._support.checks import action_index
+from committed_gym.drawing.frames import render
+from committed_gym.model import Model
+from committed_gym.task import LimitedEnv, understood
 
 NO_EPISODE = "no episode is running: call reset() before step()"
 
 
-class LimitedEnv(gym.Env[Any, Any]):
-    """An env that truncates its own episodes after `horizon` steps, and checks its arguments."""
-
-    def __init__(self, horizon: int, render_mode: str | None) -> None:
-        if render_mode is not None:
-            checks.choice("render_mode", render_mode, self.metadata["render_modes"])
-        self.render_mode = render_mode
-        self.horizon = checks.whole("horizon", horizon, 1, MAX_HORIZON)
-        self._elapsed = 0
-
-
+@understood
 class ModelEnv(LimitedEnv):
     """Steps a `Model` and shows only its features.
 
@@ -86,13 +77,3 @@ class ModelEnv(LimitedEnv):
     def _draw(self, row: tuple[Any, ...]) -> Any:
         _, cumulative, outcomes = row
         return outcomes[bisect_right(cumulative, self.np_random.random())]
-
-
-def action_index(action: Any, n_actions: int) -> int:
-    """An action as a Python int. Other libraries pass NumPy integers, 0-d arrays and tensors."""
-    try:
-        if 0 <= (index := operator.index(action)) < n_actions:
-            return index
-    except TypeError:
-        pass
-    raise ValueError(f"action must be a whole number from 0 to {n_actions - 1}, got {action!r}")

@@ -13,15 +13,15 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
-from committed_gym import checks
-from committed_gym.checks import Floats, Ints
-from committed_gym.export import pomdp_lines
-from committed_gym.files import PathLike, replacing
-from committed_gym.indexing import expand, offsets_of
-from committed_gym.readers.maze import read_maze
-from committed_gym.readers.pomdp import read_pomdp
-from committed_gym.readers.toy_text import check_samples, read_toy_text
-from committed_gym.sampling import Sampler
+from committed_gym._support import checks
+from committed_gym._support.checks import Floats, Ints
+from committed_gym._support.files import PathLike, replacing
+from committed_gym._support.indexing import expand, offsets_of
+from committed_gym._support.sampling import Sampler
+from committed_gym.formats.maze import read_maze
+from committed_gym.formats.pomdp import read_pomdp
+from committed_gym.formats.pomdp_writer import pomdp_lines
+from committed_gym.formats.toy_text import check_samples, read_toy_text
 
 #: The most hidden states, and the most features, that a model may have.
 MAX_STATES = 2_000_000

@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from committed_gym import checks
+from committed_gym._support import checks
 from committed_gym.env import ModelEnv
 from committed_gym.model import Model
 

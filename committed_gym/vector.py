@@ -9,12 +9,12 @@ from gymnasium.spaces import Discrete, MultiDiscrete
 from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
 
-from committed_gym import checks, sampling
-from committed_gym.checks import Bools, Floats, Ints
-from committed_gym.compiled import inline, jit
+from committed_gym._support import checks, sampling
+from committed_gym._support.checks import Bools, Floats, Ints
+from committed_gym._support.compiled import inline, jit
+from committed_gym._support.sampling import GOLDEN, UNIT, locate, mix
 from committed_gym.env import NO_EPISODE, ModelEnv
 from committed_gym.model import Model
-from committed_gym.sampling import GOLDEN, UNIT, locate, mix
 
 inline(sampling.mix)
 inline(sampling.locate)

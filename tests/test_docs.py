@@ -10,7 +10,7 @@ import pytest
 
 import committed_agents
 import committed_gym
-from committed_agents.cli import main
+from committed_agents.cli.main import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]

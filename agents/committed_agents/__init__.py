@@ -1,17 +1,17 @@
 """Learners for environments that show only features, and one runner for all of them."""
 
-from committed_agents.comparison import Comparison, compare
 from committed_agents.deep.settings import DQN, NMQ, RecurrentPPO, SB3Agent
 from committed_agents.protocol import Agent, Policy, Report, TablePolicy
-from committed_agents.run import Run
-from committed_agents.runner import train
-from committed_agents.schedules import Decay
-from committed_agents.scoring import score
-from committed_agents.sweeps.execute import sweep
-from committed_agents.sweeps.reporting import report
-from committed_agents.sweeps.store import load_sweep
+from committed_agents.results.comparison import Comparison, compare
+from committed_agents.results.run import Run
+from committed_agents.studies.sweeps.execute import sweep
+from committed_agents.studies.sweeps.reporting import report
+from committed_agents.studies.sweeps.store import load_sweep
 from committed_agents.tabular.q_learning import CommittedQ, RegularQ
 from committed_agents.tabular.sarsa import SarsaLambda
+from committed_agents.tabular.schedules import Decay
+from committed_agents.training.scoring import score
+from committed_agents.training.train import train
 
 __all__ = [
     "DQN",

@@ -1,6 +1,6 @@
 """`python -m committed_agents` is the `committed-gym` command."""
 
-from committed_agents.cli import main
+from committed_agents.cli.main import main
 
 if __name__ == "__main__":
     raise SystemExit(main())

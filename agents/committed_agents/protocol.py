@@ -9,9 +9,10 @@ import numpy as np
 from gymnasium.spaces import Discrete
 from numpy.typing import ArrayLike, NDArray
 
-from committed_gym import checks, discount_of
-from committed_gym.env import action_index
-from committed_gym.stack import Env
+from committed_gym import discount_of
+from committed_gym._support import checks
+from committed_gym._support.checks import action_index
+from committed_gym.task import Env
 
 #: An env that has no discount of its own is learned at this one, and scored undiscounted.
 FOREIGN_DISCOUNT = 0.99

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import optimize, sparse
 
 from committed_gym import Model, analysis, model_of
-from committed_gym.analysis.values import Evaluator
+from committed_gym.analysis.solvers.values import Evaluator
 from random_models import random_model, typical_model
 from timings.clock import duration, make, megabytes, once, row, side_by_side, versus
 

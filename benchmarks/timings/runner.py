@@ -7,7 +7,8 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 
-from committed_agents import NMQ, CommittedQ, Run, SarsaLambda, TablePolicy, compare, plots, train
+from committed_agents import NMQ, CommittedQ, Run, SarsaLambda, TablePolicy, compare, train
+from committed_agents.results import plots
 from committed_gym import Model, ModelEnv
 from random_models import random_model
 from timings.clock import make, versus

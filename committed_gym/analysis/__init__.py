@@ -7,14 +7,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from committed_gym.analysis.errors import markov_gap, objectives
-    from committed_gym.analysis.limits import greedy_policy, q_limit
-    from committed_gym.analysis.rewiring import aggregate_mdp, pi_rewiring
-    from committed_gym.analysis.robustness import pi_rewire_robust, rewire_robust
-    from committed_gym.analysis.search import Optimum, optimal_reactive
+    from committed_gym.analysis.learning.limits import greedy_policy, q_limit
+    from committed_gym.analysis.learning.objectives import markov_gap, objectives
+    from committed_gym.analysis.optima.reactive import Optimum, optimal_reactive
+    from committed_gym.analysis.properties.rewiring import aggregate_mdp, pi_rewiring
+    from committed_gym.analysis.properties.robustness import pi_rewire_robust, rewire_robust
+    from committed_gym.analysis.properties.verdicts import Verdict, proper, quasi_markov, realizable
+    from committed_gym.analysis.solvers.values import evaluate, mdp_value
     from committed_gym.analysis.summary import analyze
-    from committed_gym.analysis.values import evaluate, mdp_value
-    from committed_gym.analysis.verdicts import Verdict, proper, quasi_markov, realizable
 
 __all__ = [
     "Optimum",
@@ -37,7 +37,16 @@ __all__ = [
 ]
 
 # Each imports from earlier ones only, so the first that has a name is the one that defines it.
-_MODULES = ("values", "search", "limits", "verdicts", "rewiring", "robustness", "errors", "summary")
+_MODULES = (
+    "solvers.values",
+    "optima.reactive",
+    "learning.limits",
+    "properties.verdicts",
+    "properties.rewiring",
+    "properties.robustness",
+    "learning.objectives",
+    "summary",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -9,16 +9,22 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from committed_gym.analysis.limits import greedy_policy, q_limit
-from committed_gym.analysis.process import below
-from committed_gym.analysis.robustness import pi_rewire_robust, rewire_robust
-from committed_gym.analysis.search import Optimum, optimal_reactive
-from committed_gym.analysis.values import checked_model, evaluate, mdp_value
-from committed_gym.analysis.verdicts import Verdict, in_words, proper, quasi_markov, realizable
-from committed_gym.analysis.visits import NoLimitError
-from committed_gym.checks import Floats
+from committed_gym._support.checks import Floats
+from committed_gym.analysis.learning.limits import greedy_policy, q_limit
+from committed_gym.analysis.learning.visits import NoLimitError
+from committed_gym.analysis.optima.reactive import Optimum, optimal_reactive
+from committed_gym.analysis.properties.robustness import pi_rewire_robust, rewire_robust
+from committed_gym.analysis.properties.verdicts import (
+    Verdict,
+    in_words,
+    proper,
+    quasi_markov,
+    realizable,
+)
+from committed_gym.analysis.solvers.process import below
+from committed_gym.analysis.solvers.values import checked_model, evaluate, mdp_value
 from committed_gym.model import Model
-from committed_gym.stack import Env, episode_limit, model_of
+from committed_gym.task import Env, episode_limit, model_of
 
 _TITLES = {
     "proper": "proper",
@@ -62,7 +68,7 @@ class Analysis:
 
     def draw(self, ax: Any = None) -> Any:
         """Draw the model with the best reactive policy in red, and return the axes."""
-        from committed_gym.drawing import draw
+        from committed_gym.drawing.models import draw
 
         return draw(self.model, self.optimum.policy, ax)
 

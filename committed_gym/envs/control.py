@@ -10,8 +10,10 @@ import gymnasium as gym
 from gymnasium.envs.classic_control import CartPoleEnv, MountainCarEnv
 from gymnasium.spaces import Box
 
-from committed_gym import checks
-from committed_gym.env import NO_EPISODE, LimitedEnv, action_index
+from committed_gym._support import checks
+from committed_gym._support.checks import action_index
+from committed_gym.env import NO_EPISODE
+from committed_gym.task import LimitedEnv
 
 
 class _PositionOnly(LimitedEnv):

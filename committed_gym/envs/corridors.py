@@ -1,6 +1,6 @@
 """The corridors of EVM Fig. 1."""
 
-from committed_gym import checks
+from committed_gym._support import checks
 from committed_gym.model import MAX_STATES, Model, Outcome
 
 

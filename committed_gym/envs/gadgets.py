@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from committed_gym import checks
+from committed_gym._support import checks
 from committed_gym.model import Model
 
 # Where an action leads: to states by name with these chances, or to the end with this reward.

@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from committed_gym import checks
-from committed_gym.memory import first_observation, keep_first_observation, tabulate_model
+from committed_gym._support import checks
 from committed_gym.model import MAX_STATES, Model, Outcome
+from committed_gym.wrappers.memory_table import (
+    first_observation,
+    keep_first_observation,
+    tabulate_model,
+)
 
 _UP, _RIGHT, _DOWN, _LEFT = range(4)
 

@@ -4,9 +4,10 @@ import json
 import pytest
 from matplotlib.image import imread
 
-from committed_agents import Run, corridor
-from committed_agents.cli import main
-from committed_agents.registry import AGENTS
+from committed_agents import Run
+from committed_agents.cli.main import main
+from committed_agents.studies import corridor
+from committed_agents.studies.agent_recipe import AGENTS
 from helpers import IDS
 
 

@@ -199,7 +199,7 @@ def test_a_seed_repeats_and_leaves_no_trace(agent, tmp_path, monkeypatch):
 
 
 def test_workers_do_not_change_a_seed(monkeypatch):
-    monkeypatch.setattr("committed_agents.stepped_path._WORTH_SPREADING", 0)
+    monkeypatch.setattr("committed_agents.training.on_processes._WORTH_SPREADING", 0)
     one, two = (train(AGENTS[0], POLE, 1500, 2, workers=n, episodes=5) for n in (1, 2))
     np.testing.assert_equal(one.policy(1).to_arrays(), two.policy(1).to_arrays())
 

@@ -10,7 +10,8 @@ import pytest
 import scipy.stats
 from matplotlib.figure import Figure
 
-from committed_agents import CommittedQ, RegularQ, Run, SarsaLambda, compare, score, stats, train
+from committed_agents import CommittedQ, RegularQ, Run, SarsaLambda, compare, score, train
+from committed_agents.results import statistics
 from helpers import make, shifted
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -91,14 +92,14 @@ def test_intervals_agree_with_scipys(count):
     random = np.random.default_rng(count)
     values, others = random.exponential(size=(count, 2)).round(1), random.normal(size=(count, 2))
     cases = [
-        (stats.mean(values), (values,), np.mean),
+        (statistics.mean(values), (values,), np.mean),
         (
-            stats.mean(values, trim=0.25),
+            statistics.mean(values, trim=0.25),
             (values,),
             lambda x, axis: scipy.stats.trim_mean(x, 0.25, axis),
         ),
         (
-            stats.difference(values, others),
+            statistics.difference(values, others),
             (values, others),
             lambda x, y, axis: x.mean(axis) - y.mean(axis),
         ),
@@ -114,17 +115,17 @@ def test_intervals_agree_with_scipys(count):
         )
     for successes in 0, 5, count:
         wilson = scipy.stats.binomtest(successes, count).proportion_ci(0.9, "wilson")
-        assert stats.share(np.arange(count) < successes, 0.9)[1:] == pytest.approx(wilson)
+        assert statistics.share(np.arange(count) < successes, 0.9)[1:] == pytest.approx(wilson)
 
 
 def test_intervals_cover_the_truth_at_about_their_stated_rate():
     random = np.random.default_rng(0)
     one, other = random.normal(3, 2, (2, 100, 2000))
     for estimate, truth in [
-        (stats.mean(one), 3),
-        (stats.mean(one, trim=0.25), 3),
-        (stats.difference(one, other), 0),
-        (stats.share(random.random((100, 2000)) < 0.3), 0.3),
+        (statistics.mean(one), 3),
+        (statistics.mean(one, trim=0.25), 3),
+        (statistics.difference(one, other), 0),
+        (statistics.share(random.random((100, 2000)) < 0.3), 0.3),
     ]:
         assert np.mean((estimate.low <= truth) & (truth <= estimate.high)) == pytest.approx(
             0.95, abs=0.02
@@ -132,8 +133,8 @@ def test_intervals_cover_the_truth_at_about_their_stated_rate():
 
 
 def test_seeds_that_agree_give_a_point_and_one_seed_gives_no_interval():
-    assert tuple(stats.mean(np.full(7, 0.1))) == (0.1, 0.1, 0.1)
-    assert np.isnan(stats.mean(np.ones(1))[1:]).all()
+    assert tuple(statistics.mean(np.full(7, 0.1))) == (0.1, 0.1, 0.1)
+    assert np.isnan(statistics.mean(np.ones(1))[1:]).all()
     assert "nan" not in str(compare({"one": train(CommittedQ(), "Corridor", 10)}))
 
 

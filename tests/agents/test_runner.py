@@ -17,13 +17,12 @@ from committed_agents import (
     RegularQ,
     SarsaLambda,
     TablePolicy,
-    compiled_path,
     score,
-    stepped_path,
     train,
 )
+from committed_agents.training import on_processes, on_threads
 from committed_gym import Model, ModelEnv
-from committed_gym.analysis.values import Evaluator
+from committed_gym.analysis.solvers.values import Evaluator
 from committed_gym.wrappers import Commit
 from helpers import endless_env, make, model, opaque
 from random_models import awkward_model, random_model
@@ -89,8 +88,8 @@ def test_an_id_an_env_a_function_and_a_file_name_the_same_job(pomdp_path):
 def test_a_seeds_result_depends_on_that_seed_alone(agent, env, monkeypatch):
     states = random.getstate(), np.random.get_state()[1].tolist()  # noqa: NPY002
     whole = train(agent, env, 600, 9, workers=2, checkpoints=[5, 100, 600])
-    monkeypatch.setattr(compiled_path, "_CALL", 50)
-    monkeypatch.setattr(compiled_path, "_WAITING", 1)
+    monkeypatch.setattr(on_threads, "_CALL", 50)
+    monkeypatch.setattr(on_threads, "_WAITING", 1)
     part = train(agent, env, 600, [7, 2], workers=1, checkpoints=[600, 100, 33])
     assert np.array_equal(part.q, whole.q[[7, 2]])
     assert np.array_equal(part.returns[:, 1:], whole.returns[[7, 2], 1:])
@@ -263,7 +262,7 @@ def test_a_job_that_cannot_be_sent_stays_in_this_process(monkeypatch):
                 time.sleep(0.11)
             return Fixed(Always(0)).learn(env, steps=steps, seed=seed, report=report)
 
-    monkeypatch.setattr(stepped_path, "_WORTH_SPREADING", 0)
+    monkeypatch.setattr(on_processes, "_WORTH_SPREADING", 0)
     assert train(Local(), "Corridor", 5, 3, workers=2).returns[:, -1].tolist() == [-1] * 3
 
 
@@ -331,7 +330,7 @@ def test_bad_requests_are_named(changes, message):
 
 def test_importing_and_listing_load_no_heavy_library():
     code = (
-        "import sys, contextlib; from committed_agents.cli import main; main(['list'])\n"
+        "import sys, contextlib; from committed_agents.cli.main import main; main(['list'])\n"
         "with contextlib.suppress(SystemExit): main(['--help'])\n"
         "heavy = {'numba', 'scipy', 'matplotlib', 'torch', 'distributed'}\n"
         "print('loaded', heavy & set(sys.modules))"
@@ -343,7 +342,7 @@ def test_importing_and_listing_load_no_heavy_library():
 def test_compiled_code_works_where_no_cache_can_be_written(monkeypatch):
     from numba.core import caching
 
-    from committed_gym.compiled import jit
+    from committed_gym._support.compiled import jit
 
     monkeypatch.setattr(caching.CacheImpl, "_locator_classes", [])
     assert jit(lambda x: x + 1)(1) == 2

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import brute_force
 from committed_gym import Model, analysis, model_of
-from committed_gym.analysis.values import Evaluator
+from committed_gym.analysis.solvers.values import Evaluator
 from committed_gym.wrappers import FirstObservationMemory
 from helpers import make, model, uniform
 from random_models import awkward_model, random_model

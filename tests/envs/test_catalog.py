@@ -10,7 +10,8 @@ import pytest
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env
 
-from committed_gym import analysis, checks, horizon_of, model_of, register_model
+from committed_gym import analysis, horizon_of, model_of, register_model
+from committed_gym._support import checks
 from helpers import FINITE_IDS, IDS, endless_env, make, model, trajectory
 
 FILE = "committed_gym/PomdpFile-v0"

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import brute_force
 from committed_gym import Model, analysis
-from committed_gym.readers.pomdp import PomdpError
+from committed_gym.formats.pomdp import PomdpError
 from helpers import make, model
 from random_models import awkward_model, random_model
 

@@ -14,7 +14,7 @@ import pytest
 from distributed import LocalCluster
 
 from committed_agents import report, sweep
-from committed_agents.sweeps import backends
+from committed_agents.studies.sweeps import backends
 
 GRID = """
 steps = 20000

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 from committed_agents import CommittedQ, Decay, load_sweep, report, sweep, train
-from committed_agents.cli import main
-from committed_agents.sweeps import execute
-from committed_agents.sweeps.plan import plan
-from committed_agents.sweeps.store import Store
+from committed_agents.cli.main import main
+from committed_agents.studies.sweeps import execute
+from committed_agents.studies.sweeps.plan import plan
+from committed_agents.studies.sweeps.store import Store
 from committed_gym.wrappers import ChangeMemory
 from helpers import make
 

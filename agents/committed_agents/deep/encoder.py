@@ -9,7 +9,7 @@ from torch import nn
 from committed_agents.deep.history import History
 from committed_agents.deep.inputs import Inputs, Vector, moments
 from committed_agents.deep.settings import NMQ
-from committed_gym.checks import Floats, Ints
+from committed_gym._support.checks import Floats, Ints
 
 
 class Encoder(nn.Module):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from committed_gym.checks import Floats, Ints
+from committed_gym._support.checks import Floats, Ints
 
 
 class History:

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from committed_gym.checks import Floats, Ints
+from committed_gym._support.checks import Floats, Ints
 
 Vector = NDArray[np.float32]
 

@@ -20,8 +20,8 @@ from committed_agents.deep.policy import NetworkPolicy, replay_lstm
 from committed_agents.deep.settings import DQN, NMQ
 from committed_agents.deep.torch_tools import layer_rows, lstm_rows
 from committed_agents.protocol import Policy, Report, TablePolicy, action_space, learning_discount
-from committed_gym.checks import Floats
-from committed_gym.stack import Env
+from committed_gym._support.checks import Floats
+from committed_gym.task import Env
 
 
 class Learner:

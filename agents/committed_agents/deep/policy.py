@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from committed_agents.deep.inputs import Inputs, Vector, raw_observation
-from committed_gym.checks import Floats, Ints
-from committed_gym.compiled import jit
+from committed_gym._support.checks import Floats, Ints
+from committed_gym._support.compiled import jit
 
 
 class NetworkPolicy:

@@ -18,8 +18,8 @@ from committed_agents.deep.policy import NetworkPolicy
 from committed_agents.deep.settings import RecurrentPPO, SB3Agent
 from committed_agents.deep.torch_tools import isolated, layer_rows, lstm_rows
 from committed_agents.protocol import Policy, Report, TablePolicy, action_space, learning_discount
-from committed_gym import checks
-from committed_gym.stack import Env
+from committed_gym._support import checks
+from committed_gym.task import Env
 
 
 def learn_recurrent_ppo(

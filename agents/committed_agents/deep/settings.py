@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 from committed_agents.deep.inputs import Inputs
 from committed_agents.protocol import Policy, Report, action_space
-from committed_gym import checks
-from committed_gym.stack import Env
+from committed_gym._support import checks
+from committed_gym.task import Env
 
 #: The most numbers that the observations in a replay buffer may amount to.
 MAX_REPLAY_NUMBERS = 3 * 10**8

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from committed_agents import streams
+from committed_agents._support import streams
 from committed_agents.deep.inputs import Vector
 
 # The globals belong to one learner at a time, also on a Dask worker that has several threads.

@@ -10,7 +10,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from committed_agents import streams
+from committed_agents._support import streams
 from committed_agents.protocol import (
     Report,
     TablePolicy,
@@ -18,11 +18,11 @@ from committed_agents.protocol import (
     discrete_spaces,
     learning_discount,
 )
-from committed_agents.schedules import Decay, check_schedule, coefficients, decayed
 from committed_agents.tabular import escape
-from committed_gym import checks
-from committed_gym.checks import Floats, Ints
-from committed_gym.stack import Env, episode_limit
+from committed_agents.tabular.schedules import Decay, check_schedule, coefficients, decayed
+from committed_gym._support import checks
+from committed_gym._support.checks import Floats, Ints
+from committed_gym.task import Env, episode_limit
 
 
 @dataclass(frozen=True)

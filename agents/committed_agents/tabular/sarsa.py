@@ -4,9 +4,9 @@ import random
 from dataclasses import dataclass
 
 from committed_agents.protocol import Report, TablePolicy, discrete_spaces, learning_discount
-from committed_agents.schedules import Decay, check_schedule, coefficients, decayed
-from committed_gym import checks
-from committed_gym.stack import Env
+from committed_agents.tabular.schedules import Decay, check_schedule, coefficients, decayed
+from committed_gym._support import checks
+from committed_gym.task import Env
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Plumbing that the agents and the runner share."""

@@ -1,0 +1,1 @@
+"""What training gives: runs, statistics, comparisons and plots."""

@@ -1,0 +1,87 @@
+"""An env as plain data, the way commands and sweep files give it."""
+
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from committed_agents.training.env_source import FILE_ID, full_id, is_file
+from committed_gym import wrappers
+from committed_gym._support import checks
+from committed_gym.registration import SHARED_ARGUMENTS
+from committed_gym.task import Env
+
+
+def _registered(name: str) -> str:
+    """The id in Gymnasium's registry behind an id or a .POMDP path."""
+    if is_file(name):
+        return FILE_ID
+    module, _, short = name.rpartition(":")
+    if module:
+        importlib.import_module(module)  # which may register the id, as in gym.make
+    return full_id(short)
+
+
+def env_function(name: str) -> Callable[..., Any]:
+    """The function or class that takes the own arguments of an id or a .POMDP path."""
+    spec = gym.spec(_registered(name))
+    return checks.function("entry point", spec.kwargs.get("builder", spec.entry_point))
+
+
+def env_arguments(name: str) -> list[str]:
+    """The arguments that `gym.make` takes for an id or a .POMDP path."""
+    function = env_function(name)
+    shared = () if isinstance(function, type) else SHARED_ARGUMENTS
+    return [*checks.parameters(function), *shared, "max_episode_steps"]
+
+
+@dataclass(frozen=True)
+class EnvRecipe:
+    """An id or a .POMDP path, its arguments, and wrappers as tables with a `name`."""
+
+    name: str
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    wrappers: Sequence[Mapping[str, Any]] = ()
+
+    def make(self, folder: Path = Path()) -> Env:
+        """Build the env. A relative path is taken from `folder`."""
+        if not isinstance(self.name, str):
+            raise ValueError(f"id must be text such as 'Corridor-v0', got {self.name!r}")
+        function, arguments = env_function(self.name), dict(self.arguments)
+        if is_file(self.name):
+            arguments["path"] = self.name
+        name = _registered(self.name)
+        if name == FILE_ID and "path" in arguments:
+            arguments["path"] = str(folder / str(arguments["path"]))
+        registered = [key for key in gym.spec(name).kwargs if key != "builder"]
+        checks.arguments(
+            "env argument", function, [*registered, *arguments], *env_arguments(self.name)
+        )
+        try:
+            env = gym.make(name, **arguments)
+        except (LookupError, AssertionError) as error:  # how some foreign envs refuse an argument
+            raise ValueError(f"{name} cannot be made with {arguments}: {error!r}") from error
+        if not isinstance(self.wrappers, list | tuple):
+            raise ValueError(f"wrappers must be a list of tables, got {self.wrappers!r}")
+        for wrapper in self.wrappers:
+            env = _wrap(env, wrapper)
+        return env
+
+
+def _wrap(env: Env, wrapper: Mapping[str, Any]) -> Env:
+    """Apply one of our wrappers, one of Gymnasium's, or any given as "module:Class"."""
+    if not isinstance(wrapper, Mapping) or "name" not in wrapper:
+        raise ValueError(
+            f'a wrapper must be like {{name = "ChangeMemory", n = 3}}, got {wrapper!r}'
+        )
+    name, arguments = str(wrapper["name"]), {k: v for k, v in wrapper.items() if k != "name"}
+    if ":" not in name:
+        checks.choice("wrapper", name, [*wrappers.__all__, *gym.wrappers.__all__])
+        name = f"{(wrappers if name in wrappers.__all__ else gym.wrappers).__name__}:{name}"
+    cls = checks.function("wrapper", name)
+    checks.arguments(f"argument of {wrapper['name']}", cls, [checks.parameters(cls)[0], *arguments])
+    wrapped: Env = cls(env, **arguments)
+    return wrapped

@@ -1,0 +1,119 @@
+"""Where a sweep's jobs run: on local processes or on a Dask cluster, behind one interface."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, Protocol
+
+from committed_gym._support import checks
+
+_CONNECT_SECONDS = 10
+
+
+class Backend(Protocol):
+    """`capacity` jobs may be under way at once."""
+
+    capacity: int
+
+    def submit(self, function: Callable[..., bytes], *arguments: Any) -> Future[bytes]:
+        """Start a job."""
+
+    def check(self) -> None:
+        """Raise if no job can finish any more."""
+
+    def close(self) -> None:
+        """Stop all jobs."""
+
+
+class Local:
+    """A pool for each process, so that a job which kills its process takes no other job along."""
+
+    def __init__(self, workers: int) -> None:
+        # loky renews a process that has grown, as by loading torch. No job is lost, but it warns.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="joblib")
+        self.capacity = workers
+        self._pools: list[tuple[Any, Future[bytes]]] = []
+
+    def submit(self, function: Callable[..., bytes], *arguments: Any) -> Future[bytes]:
+        """Start a job on an idle process, or on a new one."""
+        from joblib.externals import loky
+
+        pool = None
+        if idle := next((entry for entry in self._pools if entry[1].done()), None):
+            self._pools.remove(idle)
+            pool = None if isinstance(idle[1].exception(), loky.BrokenProcessPool) else idle[0]
+        pool = pool or loky.ProcessPoolExecutor(
+            1, initializer=_follow, initargs=(os.getpid(),), env={"OPENBLAS_NUM_THREADS": "1"}
+        )
+        future: Future[bytes] = pool.submit(function, *arguments)
+        self._pools.append((pool, future))
+        return future
+
+    def check(self) -> None:
+        """A process that dies is replaced, so there is always hope."""
+
+    def close(self) -> None:
+        """End the processes."""
+        for pool, _ in self._pools:
+            pool.shutdown(kill_workers=True)
+
+
+def _follow(parent: int) -> None:
+    """Leave Ctrl-C to the sweep, and end this worker if the sweep is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()
+
+
+class Cluster:
+    """Dask distributed, which itself repeats the jobs of a worker that dies."""
+
+    capacity = 2000
+
+    def __init__(self, address: str) -> None:
+        checks.require_extra("cluster", "distributed", "A sweep on a scheduler")
+        from distributed import Client
+
+        self._address = address
+        try:
+            self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise ConnectionError(
+                f"no Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`"
+            ) from None
+        self._executor = self._client.get_executor(pure=False)
+        if not self._client.nthreads():
+            print(f"Waiting for workers to join {checks.printable(address)}", file=sys.stderr)
+
+    def submit(self, function: Callable[..., bytes], *arguments: Any) -> Future[bytes]:
+        """Hand a job to the scheduler."""
+        self.check()
+        future: Future[bytes] = self._executor.submit(function, *arguments)
+        return future
+
+    def check(self) -> None:
+        """Raise if the scheduler is gone."""
+        if self._client.status != "running":
+            raise ConnectionError(
+                f"the Dask scheduler at {self._address} is gone. Finished results are kept: "
+                "run the sweep again to resume"
+            )
+
+    def close(self) -> None:
+        """Disconnect, which cancels this sweep's jobs."""
+        from distributed.utils import silence_logging_cmgr
+
+        with silence_logging_cmgr(logging.CRITICAL):  # Dask logs a traceback if it is reconnecting
+            self._client.close()

@@ -1,0 +1,131 @@
+"""A sweep's folder: `sweep.json` lists its cells, and `runs/KEY/` holds each one's blocks."""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from committed_agents.results.run import NewerFormatError, Run, check_format, merged
+from committed_agents.training.job import checked_seeds
+from committed_gym._support.checks import Ints
+from committed_gym._support.files import PathLike, replacing, writable_folder
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One env with one agent.
+
+    Attributes:
+        key: A hash of all that determines a seed's result.
+        group: A name shared by the agents that differ only in swept settings.
+        varied: The swept values, such as {"env.length": 5}.
+        seeds: A count or a list.
+    """
+
+    key: str
+    env: str
+    agent: str
+    group: str
+    varied: dict[str, Any]
+    seeds: int | list[int]
+
+
+class Store:
+    """Reads and writes one folder. A stored block is never changed or deleted.
+
+    Attributes:
+        damaged: The blocks that could not be read so far.
+    """
+
+    def __init__(self, folder: PathLike) -> None:
+        self.folder = Path(folder)
+        self.damaged: list[Path] = []
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other sweeps out. The system lifts the lock if this process dies."""
+        import filelock
+
+        lock = filelock.FileLock(writable_folder(self.folder) / "sweep.lock", blocking=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise OSError(
+                f"another sweep is running in {self.folder}. Wait, or use another folder"
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def write_cells(self, cells: Sequence[Cell]) -> None:
+        """Record what the sweep now consists of."""
+        with contextlib.suppress(
+            OSError, json.JSONDecodeError, LookupError, TypeError, UnicodeError
+        ):
+            self._listing()  # a newer release's sweep must not be written over
+        listing = {"format": FORMAT, "cells": [dataclasses.asdict(cell) for cell in cells]}
+        with replacing(self.folder / "sweep.json", "w", encoding="utf-8") as file:
+            file.write(json.dumps(listing, default=str))
+
+    def cells(self) -> list[Cell]:
+        """The cells of the latest sweep into this folder."""
+        try:
+            return [Cell(**cell) for cell in self._listing()["cells"]]
+        except FileNotFoundError:
+            raise ValueError(f"{self.folder} holds no sweep: it has no sweep.json") from None
+        except (json.JSONDecodeError, LookupError, TypeError, UnicodeError) as error:
+            raise ValueError(
+                f"{self.folder / 'sweep.json'} is damaged ({error}). Run the sweep again: that "
+                "writes it anew and repeats no finished work"
+            ) from error
+
+    def write_block(self, cell: Cell, seeds: Ints, run: bytes) -> None:
+        """Store a finished block, atomically."""
+        digest = hashlib.sha256(seeds.astype("<i8").tobytes()).hexdigest()[:12]
+        with replacing(self.folder / "runs" / cell.key / f"{seeds[0]}-{digest}.run") as file:
+            file.write(run)
+
+    def blocks(self, cell: Cell) -> Iterator[Run]:
+        """Each block of a cell that can be read."""
+        for path in sorted((self.folder / "runs" / cell.key).glob("*.run")):
+            try:
+                yield Run.load(path)
+            except NewerFormatError:
+                raise
+            except ValueError:
+                if path not in self.damaged:  # cells with one key read the same blocks
+                    self.damaged.append(path)
+
+    def missing(self, cell: Cell) -> Ints:
+        """The seeds of a cell that no block holds."""
+        wanted, found = checked_seeds(cell.seeds), [run.seeds for run in self.blocks(cell)]
+        return wanted[~np.isin(wanted, np.concatenate(found))] if found else wanted
+
+    def run(self, cell: Cell) -> Run | None:
+        """The finished seeds of a cell as one run, in the order in which the sweep lists them."""
+        return merged(list(self.blocks(cell)), checked_seeds(cell.seeds))
+
+    def _listing(self) -> Any:
+        path = self.folder / "sweep.json"
+        listing = json.loads(path.read_text(encoding="utf-8"))
+        check_format(path, listing["format"], FORMAT)
+        return listing
+
+
+def load_sweep(folder: PathLike) -> dict[tuple[str, str], Run]:
+    """The finished seeds of a sweep, as a run for each (env, agent) of its report."""
+    store = Store(folder)
+    runs = {(cell.env, cell.agent): store.run(cell) for cell in store.cells()}
+    if store.damaged:
+        raise ValueError(f"{store.damaged[0]} is damaged. Run the sweep again to redo its seeds")
+    return {name: run for name, run in runs.items() if run is not None}

@@ -1,0 +1,1 @@
+"""Q-learning for blocks of seeds that step in unison, as SIMD lanes."""

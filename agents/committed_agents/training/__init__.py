@@ -1,0 +1,1 @@
+"""`train` and `score`: any agent, on any env, over many seeds."""

@@ -1,0 +1,100 @@
+"""A checked request to train, which both of the runner's paths take."""
+
+import itertools
+import reprlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from committed_agents._support.streams import MAX_SEED
+from committed_agents.protocol import Agent
+from committed_agents.results.run import Run, describe
+from committed_agents.training.env_source import EnvSource
+from committed_gym._support import checks
+from committed_gym._support.checks import Ints
+
+MAX_STEPS = 10**12
+MAX_SEEDS = 10**8
+MAX_CHECKPOINTS = 10**6
+#: The most memory that a run's scores and tables may need.
+MAX_BYTES = 8 * 10**9
+
+_DECADE = (10, 12, 15, 20, 25, 30, 40, 50, 60, 80)
+
+
+@dataclass(frozen=True)
+class Job:
+    """What to train, and where to score it."""
+
+    agent: Agent
+    source: EnvSource
+    steps: int
+    seeds: Ints
+    checkpoints: Ints
+    episodes: int
+
+    def run(self, **results: Any) -> Run:
+        """The record of this job, given its results."""
+        return Run(
+            agent=describe(self.agent),
+            env=describe(self.source.sample),
+            total_steps=self.steps,
+            steps=self.checkpoints,
+            seeds=self.seeds,
+            **results,
+        )
+
+
+def checked_agent(agent: Any) -> Agent:
+    """`agent`, if it can learn."""
+    if isinstance(agent, type) or not callable(getattr(agent, "learn", None)):
+        raise TypeError(
+            f"agent must be an object with a learn method, such as CommittedQ(), got {agent!r}"
+        )
+    return agent  # type: ignore[no-any-return]
+
+
+def checked_seeds(seeds: int | Iterable[int], bytes_each: int = 8) -> Ints:
+    """The seeds as an array, if their results fit in memory."""
+    if not isinstance(seeds, Iterable) or isinstance(seeds, str):
+        seeds = range(checks.whole("seeds", seeds, 1, MAX_SEEDS))
+    listed = seeds if isinstance(seeds, range) else list(seeds)
+    if len(listed) * bytes_each > MAX_BYTES:
+        raise ValueError(
+            f"{len(listed):,} seeds would need {len(listed) * bytes_each / 1e9:,.0f} GB, past the "
+            f"limit of {MAX_BYTES / 1e9:.0f} GB. Use fewer seeds or checkpoints, or several runs"
+        )
+    return _distinct("seeds", listed, 0, MAX_SEED)
+
+
+def checked_checkpoints(checkpoints: Iterable[int] | None, steps: int, costly: bool) -> Ints:
+    """The given steps in order, or by default round ones that are evenly spaced on a log scale.
+
+    There are ten to a decade over the last three decades, or where scores are `costly`, five to a
+    decade over the last two.
+    """
+    if checkpoints is not None:
+        if not isinstance(checkpoints, Iterable):
+            raise ValueError(f"checkpoints must be a list of steps, got {checkpoints!r}")
+        listed = list(itertools.islice(checkpoints, MAX_CHECKPOINTS + 1))
+        checks.whole("the number of checkpoints", len(listed), 1, MAX_CHECKPOINTS)
+        return np.sort(_distinct("checkpoints", listed, 1, steps))
+    marks, span = (_DECADE[::2], 100) if costly else (_DECADE, 1000)
+    grid = {mark * 10**power // 10 for power in range(13) for mark in marks}
+    return np.array([*sorted(step for step in grid if steps / span <= step < steps), steps])
+
+
+def _distinct(name: str, values: range | list[int], low: int, high: int) -> Ints:
+    if not values:
+        raise ValueError(f"{name} must hold at least one whole number, got {values!r}")
+    for value in (values[0], values[-1]) if isinstance(values, range) else values:
+        if not (isinstance(value, Integral) and low <= int(value) <= high):
+            checks.whole(f"each of {name}", value, low, high)
+    if isinstance(values, range):
+        return np.arange(len(values)) * values.step + values.start
+    if len(set(values)) < len(values):
+        raise ValueError(f"{name} must all differ, got {reprlib.repr(values)}")
+    return np.array(values, dtype=np.int64)

@@ -1,0 +1,94 @@
+"""`train`: one way to run any agent on any env over many seeds."""
+
+import os
+from collections.abc import Iterable
+
+from gymnasium.spaces import Discrete
+
+from committed_agents.protocol import Agent
+from committed_agents.results.run import Run
+from committed_agents.tabular.q_learning import CommittedQ, RegularQ
+from committed_agents.training import job as jobs
+from committed_agents.training.env_source import EnvLike, EnvSource
+from committed_agents.training.scoring import EPISODES
+from committed_gym import Model
+from committed_gym._support import checks
+from committed_gym._support.progress import Progress
+
+#: The most threads or processes.
+MAX_WORKERS = 1024
+
+
+def train(
+    agent: Agent,
+    env: EnvLike,
+    steps: int,
+    seeds: int | Iterable[int] = 1,
+    *,
+    checkpoints: Iterable[int] | None = None,
+    workers: int | None = None,
+    episodes: int = EPISODES,
+    progress: bool | None = None,
+) -> Run:
+    """Train an agent once for each seed, and score its greedy policy along the way.
+
+    A seed's result depends on that seed alone: not on the other seeds, workers or checkpoints.
+
+    Args:
+        agent: One of this package's agents, or any object with a `learn` method.
+        env: An id, a .POMDP path, an env (which is copied), or a function that makes one.
+        steps: The steps of the env that each seed takes.
+        seeds: A count, for the seeds from 0 on, or a list.
+        checkpoints: The steps at which to score. By default log-spaced, and ending at `steps`.
+        workers: The threads or processes to use. By default one for each core.
+        episodes: Where scores are not exact, the episodes behind the final one. Earlier
+            checkpoints get a tenth as many.
+        progress: Whether to show a progress bar. By default only on a terminal.
+    """
+    job = prepare(agent, EnvSource(env), steps, seeds, checkpoints, episodes)
+    if compiles(job):
+        from committed_agents.training.on_threads import execute
+    else:
+        from committed_agents.training.on_processes import execute
+    with Progress(type(agent).__name__, job.steps * len(job.seeds), progress) as bar:
+        return execute(job, checked_workers(workers), bar)
+
+
+def prepare(
+    agent: Agent,
+    source: EnvSource,
+    steps: int,
+    seeds: int | Iterable[int],
+    checkpoints: Iterable[int] | None = None,
+    episodes: int = EPISODES,
+) -> jobs.Job:
+    """Check all that can be checked before training starts."""
+    agent, steps = jobs.checked_agent(agent), checks.whole("steps", steps, 1, jobs.MAX_STEPS)
+    if callable(check := getattr(agent, "check", None)):
+        check(source.sample, steps)
+    costly = source.model is None or _large(source.model) or getattr(agent, "has_memory", False)
+    scored_at = jobs.checked_checkpoints(checkpoints, steps, costly)
+    observations, actions = source.sample.observation_space, source.sample.action_space
+    tabular = isinstance(observations, Discrete) and isinstance(actions, Discrete)
+    cells = int(observations.n) * int(actions.n) if tabular else 0  # type: ignore[attr-defined]
+    checked = jobs.checked_seeds(seeds, 8 + 9 * len(scored_at) + 8 * cells)
+    return jobs.Job(agent, source, steps, checked, scored_at, checks.whole("episodes", episodes))
+
+
+def _large(model: Model) -> bool:
+    """Whether exact scores are so slow, or so seldom shared, that they could outweigh training."""
+    return (
+        len(model.row) if model.sampler.random_steps else model.n_features * model.n_actions
+    ) > 500
+
+
+def compiles(job: jobs.Job) -> bool:
+    """Whether the kernel runs exactly this job. A subclass may change anything, so it does not."""
+    return type(job.agent) in (CommittedQ, RegularQ) and job.source.model is not None
+
+
+def checked_workers(workers: int | None) -> int:
+    """`workers`, or the number of cores that this process may use."""
+    if workers is not None:
+        return checks.whole("workers", workers, 1, MAX_WORKERS)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,34 @@
+"""Ragged arrays, stored flat beside the offsets at which their groups begin."""
+
+from typing import Any
+
+import numpy as np
+
+from committed_gym._support.checks import Floats, Ints
+
+#: The most transitions that a model built from another model may have.
+MAX_TRANSITIONS = 30_000_000
+
+
+def offsets_of(groups: Ints, count: int) -> Ints:
+    """Where each of `count` groups begins in a sorted array, and where the last one ends."""
+    return np.append(0, np.bincount(groups, minlength=count).cumsum())
+
+
+def sums_by(groups: Ints, values: Any, count: int = 0) -> Floats:
+    """The sum of `values` in each group, for at least `count` groups."""
+    return np.bincount(groups, values, count).astype(np.float64, copy=False)
+
+
+def groups_of(offsets: Ints) -> Ints:
+    """The inverse of `offsets_of`."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def expand(low: Ints, high: Ints) -> tuple[Ints, Ints]:
+    """Each index from `low[i]` up to `high[i]`, for every i: returns the i and the index."""
+    counts = high - low
+    if (total := int(counts.sum())) > MAX_TRANSITIONS:
+        raise ValueError(f"this needs {total:,} transitions, past the limit of {MAX_TRANSITIONS:,}")
+    source = np.repeat(np.arange(len(low)), counts)
+    return source, np.arange(total) + (low + counts - counts.cumsum())[source]

@@ -1,0 +1,88 @@
+"""The cumulative tables from which the env, the vector env and the training kernel all draw."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from committed_gym._support.checks import Floats, Ints
+
+#: SplitMix64's increment.
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+#: Turns 32 random bits into a uniform number below 1.
+UNIT = 2.0**-32
+
+
+def mix(word: Any) -> Any:
+    """SplitMix64's output function, on an array of uint64 or, compiled, on one."""
+    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return word ^ (word >> np.uint64(31))
+
+
+class Tables(NamedTuple):
+    """A model's rows of outcomes, and after them one more row for the start of an episode.
+
+    Row `state * n_actions + action` has the outcomes from `offsets[row]` up to `offsets[row + 1]`.
+    """
+
+    offsets: Ints
+    cumulative: Floats
+    next_state: Ints
+    observation: Ints
+    reward: Floats
+
+
+def locate(cumulative: Any, first: int, count: int, uniform: float) -> int:
+    """The first of `count` outcomes from `first` on whose cumulative chance exceeds `uniform`."""
+    while count > 1:
+        half = count >> 1
+        first += half * (cumulative[np.uint64(first + half - 1)] <= uniform)
+        count -= half
+    return first
+
+
+class Sampler:
+    """A model's `Tables`, as arrays for compiled code and as lists for the interpreter."""
+
+    def __init__(self, model: Any) -> None:
+        starts = np.flatnonzero(model.start)
+        offsets = np.append(model.offsets, model.offsets[-1] + len(starts))
+        next_state = np.concatenate([model.next_state, starts])
+        self.arrays = Tables(
+            offsets=offsets,
+            cumulative=_cumulate(np.concatenate([model.probability, model.start[starts]]), offsets),
+            next_state=next_state,
+            observation=model.observations[next_state],
+            reward=np.concatenate([model.reward, np.zeros(len(starts))]),
+        )
+        self.start_row = len(model.offsets) - 1
+        self.random_start = len(starts) > 1
+        self.random_steps = len(model.row) > self.start_row
+
+    @cached_property
+    def rows(self) -> list[tuple[Any, ...]]:
+        """For each row, its one outcome or `(None, cumulative chances, outcomes)`.
+
+        An outcome is `(next_state, observation, reward)`, in Python's own numbers.
+        """
+        offsets, cumulative, *columns = (array.tolist() for array in self.arrays)
+        outcomes = list(zip(*columns, strict=True))
+        return [
+            outcomes[low] if high - low == 1 else (None, cumulative[low:high], outcomes[low:high])
+            for low, high in pairwise(offsets)
+        ]
+
+
+def _cumulate(probability: Floats, offsets: Ints) -> Floats:
+    """Running sums within each row. One sum over all rows would lose small chances to rounding."""
+    cumulative = np.ones_like(probability)
+    counts = np.diff(offsets)
+    for count in np.unique(counts[counts > 1]):
+        # The last outcome keeps exactly 1, so that no draw falls off the end of its row.
+        index = offsets[:-1][counts == count, None] + np.arange(count - 1)
+        cumulative[index] = probability[index].cumsum(axis=1)
+    return cumulative

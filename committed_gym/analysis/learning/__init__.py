@@ -1,0 +1,1 @@
+"""What Q-learning converges to, and how well values on features can fit."""

@@ -1,0 +1,81 @@
+"""What Q-learning converges to under a fixed behaviour (EVM Lemma 5.2, CSBD Theorem 1)."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from committed_gym._support import checks
+from committed_gym._support.checks import Floats
+from committed_gym._support.indexing import sums_by
+from committed_gym.analysis.learning.visits import committed_visits, regular_visits
+from committed_gym.analysis.solvers.control import Solver
+from committed_gym.analysis.solvers.process import TIE, labels_of, process_of
+from committed_gym.analysis.solvers.values import policy_table, representable
+from committed_gym.model import Model
+
+
+def q_limit(
+    model: Model, behavior: ArrayLike, committed: bool = True, horizon: int | None = None
+) -> Floats:
+    """The table, of shape (features, actions), to which Committed or regular Q-learning converges.
+
+    It is the optimal Q of the MDP on features that the learner's updates sample. Committed Q's
+    visits carry its weight γ^τ. Entries that are never visited are 0.
+
+    Args:
+        model: The environment.
+        behavior: A distribution over actions for each feature.
+        committed: False for regular Q-learning.
+        horizon: Count only the visits within this many steps of an episode, as training does.
+    """
+    table = policy_table(model, behavior, "behavior")
+    if checks.flag("committed", committed):
+        visits = committed_visits(model, table, horizon, model.discount)
+    else:
+        visits = regular_visits(model, table, horizon)
+    return optimal_q(feature_mdp(model, visits))
+
+
+def greedy_policy(q: ArrayLike) -> Floats:
+    """The policy that is greedy in a table, for `evaluate`. Tied actions are equally likely."""
+    table = checks.floats("q", q)
+    if table.ndim != 2 or table.size == 0 or np.isnan(table).any():
+        raise ValueError(f"q must be a (features, actions) table without NaN, got {table!r}")
+    best = table.max(axis=1, keepdims=True)
+    greedy = table >= best - TIE * np.maximum(1, np.abs(np.nan_to_num(best, posinf=0, neginf=0)))
+    policy: Floats = greedy / greedy.sum(axis=1, keepdims=True)
+    return policy
+
+
+def optimal_q(model: Model) -> Floats:
+    """q* of the MDP behind a model, of shape (states, actions)."""
+    solver = Solver(process_of(model))
+    values = solver.solve(solver.everything).values
+    representable(values.min())
+    return solver.action_values(values)[:-1].reshape(model.n_states, model.n_actions)
+
+
+def feature_mdp(model: Model, visits: Floats) -> Model:
+    """The MDP on features in which a pair acts like its rows, mixed in proportion to `visits`.
+
+    A pair with no visits ends the episode and pays nothing.
+    """
+    labels, pairs = labels_of(model), model.n_features * model.n_actions
+    totals = sums_by(labels, visits, pairs)
+    shares = np.divide(visits, totals[labels], out=np.zeros(len(labels)), where=visits > 0)
+    unvisited = np.flatnonzero(totals == 0)
+    feature, action = np.divmod(np.append(labels[model.row], unvisited), model.n_actions)
+    ends = np.full(len(unvisited), model.n_features)
+    return Model(
+        state=feature,
+        action=action,
+        probability=np.append(shares[model.row] * model.probability, np.ones(len(ends))),
+        next_state=np.append(model.observations[model.next_state], ends),
+        reward=np.append(model.reward, np.zeros(len(ends))),
+        start=sums_by(model.features, model.start, model.n_features),
+        features=np.arange(model.n_features),
+        discount=model.discount,
+        default_horizon=model.default_horizon,
+        state_names=model.feature_names,
+        feature_names=model.feature_names,
+        action_names=model.action_names,
+    )

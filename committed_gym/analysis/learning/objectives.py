@@ -1,0 +1,129 @@
+"""How well values on features can fit: EVM's four objectives, and CSBD's Theorem 3."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.sparse import linalg
+
+from committed_gym._support import checks
+from committed_gym._support.checks import Floats
+from committed_gym._support.indexing import sums_by
+from committed_gym.analysis.learning.limits import feature_mdp, optimal_q
+from committed_gym.analysis.learning.visits import behavior_chain, reachable_states, regular_visits
+from committed_gym.analysis.solvers.chains import state_values
+from committed_gym.analysis.solvers.process import labels_of
+from committed_gym.analysis.solvers.values import policy_table, representable
+from committed_gym.model import Model
+
+
+class Objective:
+    """A weighted mean of squared errors. Call it with a value for each feature."""
+
+    def __init__(self, matrix: Any, target: Floats, weights: Floats) -> None:
+        used = np.flatnonzero(weights)
+        self._matrix = sparse.csr_array(matrix)[used]
+        self._target, self._weights = target[used], weights[used]
+
+    def __call__(self, values: ArrayLike) -> float:
+        """The objective at these values."""
+        given, features = checks.floats("values", values), self._matrix.shape[1]
+        if given.shape != (features,) or not np.isfinite(given).all():
+            raise ValueError(f"values must be {features} finite numbers, got {given!r}")
+        return float(self._weights @ (self._matrix @ given - self._target) ** 2)
+
+    @cached_property
+    def minimizer(self) -> Floats:
+        """The values with the least objective. They are 0 at features that do not matter."""
+        values, used = np.zeros(self._matrix.shape[1]), np.unique(self._matrix.indices)
+        matrix = self._matrix[:, used]
+        # The normal equations square the condition number, so a square system skips them.
+        square = matrix.shape[0] == len(used)
+        left = sparse.eye_array(len(used)) if square else matrix.T * self._weights
+        try:
+            values[used] = linalg.splu((left @ matrix).tocsc()).solve(left @ self._target)
+        except RuntimeError:
+            raise ValueError("no single set of values minimises this objective") from None
+        return values
+
+
+@dataclass(frozen=True)
+class Objectives:
+    """The objectives of EVM section 4. Only the risks can be estimated from what an agent sees."""
+
+    value_error: Objective
+    value_risk: Objective
+    bellman_error: Objective
+    bellman_risk: Objective
+
+
+def objectives(model: Model, policy: ArrayLike, horizon: int | None = None) -> Objectives:
+    """The four objectives for evaluating a reactive policy.
+
+    States are weighted by the policy's visits in an episode, within `horizon` if one is given.
+    """
+    table, size = policy_table(model, policy), model.n_states
+    visits = regular_visits(model, table, horizon).reshape(size, -1).sum(axis=1)
+    chain = behavior_chain(model, table, model.discount)
+    values, cycling = state_values(chain, size)
+    representable(values[-1])
+    if cycling.any():
+        raise ValueError("this policy can go on for ever, so its objectives need a discount")
+    mu = visits / visits.sum()
+    mu_z = sums_by(model.features, mu, model.n_features)
+    moves = sparse.csr_array((chain.weight, chain.target, chain.offsets), (size + 1, size + 1))
+    shows = sparse.eye_array(model.n_features, format="csr")[model.features]  # Φᵀ
+    posterior = shows.T * np.divide(mu, mu_z[model.features], out=np.zeros(size), where=mu > 0)
+    residual, rewards, values = shows - moves[:size, :size] @ shows, chain.reward[:-1], values[:-1]
+    return Objectives(
+        value_error=Objective(shows, values, mu),
+        value_risk=Objective(sparse.eye_array(model.n_features), posterior @ values, mu_z),
+        bellman_error=Objective(residual, rewards, mu),
+        bellman_risk=Objective(posterior @ residual, posterior @ rewards, mu_z),
+    )
+
+
+@dataclass(frozen=True)
+class MarkovGap:
+    """CSBD's Theorem 3, with the hidden state in the place of the history.
+
+    Attributes:
+        distance: ε, the largest total variation between the law of the next feature and reward
+            given a state and action, and their law given the feature and action.
+        bound: ε times the span of the rewards, over (1 - γ)². The paper's span is 1.
+        gap: The largest difference between q* and regular Q's limit. It is at most `bound`.
+    """
+
+    distance: float
+    bound: float
+    gap: float
+
+
+def markov_gap(model: Model, behavior: ArrayLike, horizon: int | None = None) -> MarkovGap:
+    """How far from Markov the features of a discounted model are, and what that costs regular Q."""
+    table = policy_table(model, behavior, "behavior")
+    if model.discount == 1:
+        raise ValueError("Theorem 3 needs a discount below 1, such as model.replace(discount=0.99)")
+    visits, labels = regular_visits(model, table, horizon), labels_of(model)
+    rows = np.repeat(reachable_states(model), model.n_actions)
+    totals = sums_by(labels, visits)[labels]
+    if not totals[rows].all():
+        raise ValueError("Theorem 3 needs a behaviour that tries every action in every feature")
+    edges = np.flatnonzero(rows[model.row])
+    row, chance, reward = model.row[edges], model.probability[edges], model.reward[edges]
+    shown = model.observations[model.next_state[edges]]
+    outcome = np.unique(np.column_stack([labels[row], shown, reward]), axis=0, return_inverse=True)[
+        1
+    ]
+    given_feature = sums_by(outcome, chance * visits[row] / totals[row])
+    given_state = sparse.coo_array((chance, (row, outcome))).tocsr().tocoo()
+    excess = (given_state.data - given_feature[given_state.col]).clip(0, None)
+    distance = float(sums_by(given_state.row, excess).max())
+    # After its end, an episode pays 0 for ever.
+    span = float(np.ptp(np.append(reward, 0) if (shown == model.n_features).any() else reward))
+    limit = optimal_q(feature_mdp(model, visits)).ravel()
+    gap = float(np.abs(optimal_q(model).ravel() - limit[labels])[rows].max())
+    return MarkovGap(distance, distance * span / (1 - model.discount) ** 2, gap)

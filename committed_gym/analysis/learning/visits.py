@@ -1,0 +1,110 @@
+"""How often a learner under a fixed behaviour updates each (state, action): EVM's μ, unscaled."""
+
+import numpy as np
+
+from committed_gym._support.checks import Bools, Floats, Ints
+from committed_gym._support.indexing import sums_by
+from committed_gym.analysis.solvers.chains import chain_of, reachable, state_visits
+from committed_gym.analysis.solvers.horizons import visits_within
+from committed_gym.analysis.solvers.process import Process, labels_of, make_process, process_of
+from committed_gym.analysis.solvers.values import checked_horizon
+from committed_gym.model import Model
+
+#: The most state updates that counting visits within a horizon may take.
+MAX_WORK = 10**9
+
+
+class NoLimitError(ValueError):
+    """The visits under a behaviour cannot be counted."""
+
+
+def reachable_states(model: Model) -> Bools:
+    """The states to which some sequence of actions can lead."""
+    process = process_of(model, discount=1.0)
+    return reachable(process, np.ones(len(process.leak), dtype=bool))[:-1]
+
+
+def behavior_chain(model: Model, behavior: Floats, discount: float) -> Process:
+    """The chain over states when an action is drawn at every step."""
+    return chain_of(process_of(model, discount), np.append(behavior.ravel()[labels_of(model)], 1.0))
+
+
+def regular_visits(model: Model, behavior: Floats, horizon: int | None) -> Floats:
+    """The visits to each of the model's rows in an episode, with a new action at every step."""
+    states = _count(behavior_chain(model, behavior, 1.0), horizon)
+    return (states[:, None] * behavior[model.features]).ravel()
+
+
+def committed_visits(
+    model: Model, behavior: Floats, horizon: int | None, discount: float = 1.0
+) -> Floats:
+    """The visits to each row in an episode, if an action is held until the feature changes.
+
+    A visit on the τ-th repeat counts `discount`^τ. To keep this a Markov chain, each row has a
+    second copy whose visits do not count, and a repeat slips into it with chance 1 - `discount`.
+    """
+    rows, actions = model.n_states * model.n_actions, model.n_actions
+    holds, ends = holding(model), model.next_state == model.terminal
+    draws = ~holds & ~ends
+    source = np.repeat(model.row[draws], actions)
+    drawn = (model.next_state[draws, None] * actions + np.arange(actions)).ravel()
+    chance = model.probability[draws, None] * behavior[model.features[model.next_state[draws]]]
+    held, repeated = model.row[holds], model.next_state[holds] * actions + model.action[holds]
+    stay, copies = model.probability[holds], 1 if discount == 1 else 2
+    edges = [(2 * source + copy, 2 * drawn, chance.ravel()) for copy in range(copies)]
+    edges += [(2 * held, 2 * repeated, stay * discount)]
+    if discount < 1:
+        edges += [
+            (2 * held + copy, 2 * repeated + 1, stay * share)
+            for copy, share in ((0, 1 - discount), (1, 1))
+        ]
+    leak = np.repeat(sums_by(model.row, model.probability * ends), 2)
+    start = np.zeros((rows, 2))
+    start[:, 0] = (model.start[:, None] * behavior[model.features]).ravel()
+    return _count(_chain(edges, leak, start.ravel()), horizon)[::2]
+
+
+def hold_visits(model: Model, entrance: Floats) -> Floats:
+    """The discounted visits to each row during one hold that starts from `entrance`."""
+    holds = holding(model)
+    stay = model.probability * holds * model.discount
+    repeated = np.where(holds, model.next_state * model.n_actions + model.action, 0)
+    leak = sums_by(model.row, model.probability * np.where(holds, 1 - model.discount, 1))
+    start = np.repeat(entrance, model.n_actions)
+    return _count(_chain([(model.row, repeated, stay)], leak, start / start.sum()), None)
+
+
+def holding(model: Model) -> Bools:
+    """The transitions after which Committed Q repeats its action.
+
+    A (feature, action) pair that can never leave its feature is held for one step, as the escape
+    rule has it in the long run.
+    """
+    leaves = model.observations[model.next_state] != model.features[model.state]
+    pairs = labels_of(model)[model.row]
+    can_leave = np.zeros(model.n_features * model.n_actions, dtype=bool)
+    can_leave[pairs[leaves & reachable_states(model)[model.state]]] = True
+    holds: Bools = ~leaves & can_leave[pairs]
+    return holds
+
+
+def _chain(edges: list[tuple[Ints, Ints, Floats]], leak: Floats, start: Floats) -> Process:
+    size = len(leak)
+    parts = [*edges, (np.full(size, size), np.arange(size), start)]
+    source, target, weight = (np.concatenate(column) for column in zip(*parts, strict=True))
+    nodes = np.arange(size + 1)
+    return make_process(nodes, source, target, weight, np.append(leak, 0.0), np.zeros(size + 1))
+
+
+def _count(chain: Process, horizon: int | None) -> Floats:
+    if horizon is None:
+        visits = state_visits(chain)
+        problem = "an episode can go on for ever, or nearly. Give a horizon"
+    else:
+        visits = visits_within(chain, checked_horizon(horizon), 1e-290, float(MAX_WORK))
+        problem = (
+            f"counting visits within {horizon:,} steps passes the limit of {MAX_WORK:,} updates"
+        )
+    if not np.isfinite(visits).all():
+        raise NoLimitError(f"under this behaviour, {problem}")
+    return visits[:-1]

@@ -1,0 +1,1 @@
+"""Whether a model is proper, realizable, quasi-Markov or rewire-robust."""

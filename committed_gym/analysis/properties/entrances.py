@@ -1,0 +1,137 @@
+"""The ways into each feature, and models in which they lead elsewhere (EVM Definition 3.6)."""
+
+import itertools
+import math
+
+import numpy as np
+from scipy import sparse
+
+from committed_gym._support.checks import Floats, Ints
+from committed_gym._support.indexing import expand
+from committed_gym.analysis.learning.visits import reachable_states
+from committed_gym.analysis.solvers.process import TIE
+from committed_gym.model import Model
+
+# Finding the corners of an entrance space takes a dense matrix, and a search over subsets.
+_DENSE, _SUBSETS = 10**6, 20_000
+
+
+class Entrances:
+    """Each (row, feature) by which a reachable state can enter another feature, and the start's.
+
+    Attributes:
+        row: The model's row, or one past the last for the start.
+        feature: The feature that is entered.
+        chance: The probability that the row enters it.
+        arrival: (entrances, states) Where it arrives, given that it does.
+        of_transition: The entrance of each of the model's transitions, or -1.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.reachable = model, reachable_states(model)
+        self.start_row = model.n_states * model.n_actions
+        shown = model.observations[model.next_state]
+        enters = (shown != model.features[model.state]) & (shown != model.n_features)
+        enters &= self.reachable[model.state]
+        starts = np.flatnonzero(model.start)
+        rows = np.append(model.row[enters], np.full(len(starts), self.start_row))
+        targets = np.append(model.next_state[enters], starts)
+        chances = np.append(model.probability[enters], model.start[starts])
+        keys, which = np.unique(
+            rows * model.n_features + model.features[targets], return_inverse=True
+        )
+        self.row, self.feature = np.divmod(keys, model.n_features)
+        self.chance = np.bincount(which, chances)
+        shape = len(keys), model.n_states
+        self.arrival = sparse.csr_array((chances / self.chance[which], (which, targets)), shape)
+        self.of_transition = np.full(len(enters), -1)
+        self.of_transition[enters] = which[: len(which) - len(starts)]
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def disagreement(self) -> tuple[int, int] | None:
+        """Two entrances of one feature that arrive differently, if there are any."""
+        _, firsts, which = np.unique(self.feature, return_index=True, return_inverse=True)
+        first, counts = firsts[which], np.diff(self.arrival.indptr)
+        differs = counts != counts[first]
+        if not differs.any():
+            own, other = self.arrival, self.arrival[first]
+            apart = np.abs(own.data - other.data) > TIE * own.data
+            differs = np.add.reduceat(apart | (own.indices != other.indices), own.indptr[:-1]) > 0
+        return (int(first[differs.argmax()]), int(differs.argmax())) if differs.any() else None
+
+    def average(self, weights: Floats) -> sparse.csr_array:
+        """(features, states) Each feature's mean arrival. Without any weight its row is empty."""
+        totals = np.bincount(self.feature, weights)[self.feature]
+        used = np.flatnonzero(weights > 0)
+        shape = self.model.n_features, len(self)
+        mixture = sparse.csr_array(
+            (weights[used] / totals[used], (self.feature[used], used)), shape
+        )
+        return mixture @ self.arrival
+
+    def rewired(self, arrival: sparse.csr_array) -> Model:
+        """The model with other arrivals. Each reward stays with its transition's source."""
+        model, moved = self.model, np.flatnonzero(self.of_transition >= 0)
+        which = self.of_transition[moved]
+        source, entry = expand(arrival.indptr[which], arrival.indptr[which + 1])
+        kept = np.flatnonzero(self.of_transition < 0)
+        edges = np.append(kept, moved[source])
+        return model.replace(
+            state=model.state[edges],
+            action=model.action[edges],
+            probability=model.probability[edges]
+            * np.append(np.ones(len(kept)), arrival.data[entry]),
+            next_state=np.append(model.next_state[kept], arrival.indices[entry]),
+            reward=model.reward[edges],
+            start=(self.chance * (self.row == self.start_row)) @ arrival,
+        )
+
+    def corners(self, feature: int, generalized: bool) -> tuple[sparse.csr_array, int]:
+        """Arrivals whose mixtures cover every rewiring into a feature, and how many are genuine.
+
+        All are, unless the entrance space is too intricate. Then the genuine ones come first, and
+        single states follow, which cover more than the space.
+        """
+        if generalized:
+            states = np.flatnonzero((self.model.features == feature) & self.reachable)
+            return self._single(states), len(states)
+        own = self.arrival[np.flatnonzero(self.feature == feature)]
+        states = np.unique(own.indices)
+        if len(np.unique(own.indices[own.data >= 1])) == len(states):
+            return self._single(states), len(states)
+        found = None
+        if own.shape[0] * len(states) <= _DENSE:
+            dense = own[:, states].toarray()
+            found = _corners(dense[np.unique(dense.round(12), axis=0, return_index=True)[1]])
+        if found is None:
+            return sparse.vstack([own, self._single(states)], "csr"), own.shape[0]
+        return sparse.csr_array(found) @ self._single(states), len(found)
+
+    def _single(self, states: Ints) -> sparse.csr_array:
+        parts = np.ones(len(states)), states, np.arange(len(states) + 1)
+        return sparse.csr_array(parts, (len(states), self.model.n_states))
+
+
+def _corners(arrivals: Floats) -> Floats | None:
+    """The corners of the distributions in the rows' span, or None if they are too many to try."""
+    if ((arrivals > 0).sum(axis=0) == 1).all():
+        return arrivals
+    size = arrivals.shape[1]
+    _, strengths, directions = np.linalg.svd(arrivals, full_matrices=False)
+    basis = directions[strengths > 1e-12 * strengths[0]]
+    rank = len(basis)
+    if rank in (1, size):
+        return arrivals[:1] if rank == 1 else np.eye(size)
+    if math.comb(size, rank - 1) * rank**2 > 50 * _SUBSETS:
+        return None
+    # A corner is zero on rank - 1 states, and those zeros fix it.
+    zeros = np.array(list(itertools.combinations(range(size), rank - 1)))
+    _, strengths, directions = np.linalg.svd(basis.T[zeros])
+    points = directions[strengths[:, -1] > 1e-12, -1] @ basis
+    points[np.abs(points) < 1e-12] = 0
+    points = points[(points >= 0).all(axis=1) | (points <= 0).all(axis=1)]
+    points /= points.sum(axis=1, keepdims=True)
+    corners: Floats = points[np.unique(points > 0, axis=0, return_index=True)[1]]
+    return corners

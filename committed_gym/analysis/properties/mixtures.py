@@ -1,0 +1,149 @@
+"""All rewirings of a model at once, as one process in which each entrance is a choice."""
+
+import numpy as np
+from scipy import sparse
+
+from committed_gym._support.checks import Bools, Floats, Ints
+from committed_gym._support.indexing import expand, groups_of
+from committed_gym.analysis.optima.reactive import allowed_by
+from committed_gym.analysis.properties.entrances import Entrances
+from committed_gym.analysis.solvers.chains import chain_of, reachable, state_values, state_visits
+from committed_gym.analysis.solvers.control import Solver
+from committed_gym.analysis.solvers.process import labels_of, make_process, process_of
+from committed_gym.analysis.solvers.values import value_of
+from committed_gym.model import Model
+
+#: The most arrivals that all entrances together may choose among.
+MAX_CORNERS = 2_000_000
+_HUGE = 1e30
+
+
+class TooManyCornersError(ValueError):
+    """The rewirings of a model are too many to describe."""
+
+
+class Rewirings:
+    """After the model's states comes a node for each entrance, whose choices are its corners.
+
+    One rewiring is a *mixture*: a weight for each corner, summing to 1 within an entrance.
+    """
+
+    def __init__(self, entrances: Entrances, generalized: bool) -> None:
+        self.entrances, model = entrances, entrances.model
+        features, which = np.unique(entrances.feature, return_inverse=True)
+        blocks, genuine = zip(*(entrances.corners(z, generalized) for z in features), strict=True)
+        bounds = np.cumsum([0, *(block.shape[0] for block in blocks)])
+        if sum(blocks[i].nnz for i in which) > MAX_CORNERS:
+            raise TooManyCornersError
+        self.entrance, corner = expand(bounds[which], bounds[which + 1])
+        self.arrival = sparse.vstack(blocks, "csr")[corner]
+        self.genuine = corner < (bounds[:-1] + genuine)[which][self.entrance]
+        self.corners = slice(entrances.start_row, entrances.start_row + len(corner))
+        self.labels, self.actions = labels_of(model), model.n_actions
+
+        plain, root = process_of(model), self.corners.stop
+        inside = (entrances.of_transition < 0) & (model.next_state != model.terminal)
+        starting = entrances.row == entrances.start_row
+        choice, target, weight = zip(
+            (
+                model.row[inside],
+                model.next_state[inside],
+                model.discount * model.probability[inside],
+            ),
+            (
+                np.where(starting, root, entrances.row),
+                model.n_states + np.arange(len(entrances)),
+                entrances.chance * np.where(starting, 1, model.discount),
+            ),
+            (
+                self.corners.start + groups_of(self.arrival.indptr),
+                self.arrival.indices,
+                self.arrival.data,
+            ),
+            strict=True,
+        )
+        owner = np.append(groups_of(plain.first)[:-1], model.n_states + self.entrance)
+        self.process = make_process(
+            np.append(owner, model.n_states + len(entrances)),
+            np.concatenate(choice),
+            np.concatenate(target),
+            np.concatenate(weight),
+            np.append(plain.leak, np.zeros(len(corner))),
+            np.append(plain.reward, np.zeros(len(corner))),
+        )
+        self.solver = Solver(self.process)
+        self._opposed = Solver(self.process._replace(reward=-self.process.reward))
+        self._worst: dict[bytes, Floats | None] = {}
+
+    def allowed(self, partial: Ints) -> Bools:
+        """The choices of a partial policy, and all corners."""
+        return allowed_by(self.process, self.labels, partial, self.actions)
+
+    def lead(self, rival: Ints, champion: Ints) -> float:
+        """An upper bound, over all rewirings, on how far a partial policy can be ahead of a policy.
+
+        The two walk together, through the same rewiring, until they first act differently. From
+        there on the rival is given its best rewiring and the champion its worst.
+        """
+        if (worst := self._worst_case(champion)) is None:
+            return np.inf
+        allowed, shared = self.allowed(rival), self.allowed(champion)
+        best = self.solver.action_values(self.solver.solve(allowed).values)
+        best, worst = best.clip(-_HUGE, None), worst[self.solver.links.owner].clip(-_HUGE, _HUGE)
+        if (best[allowed] == np.inf).any():
+            return np.inf
+        together = make_process(
+            self.solver.links.owner,
+            self.solver.source,
+            self.process.target,
+            self.process.weight * shared[self.solver.source],
+            np.where(shared, self.process.leak, 1),
+            np.where(shared | ~allowed, 0, best - worst),
+        )
+        return float(Solver(together).solve(allowed).values[-1])
+
+    def value(self, policy: Ints, mixture: Floats) -> float:
+        """A policy's value in one rewiring."""
+        return value_of(self.process, self._shares(policy, mixture))
+
+    def slope(self, policy: Ints, mixture: Floats) -> Floats:
+        """How fast a policy's value grows with the weight of each corner."""
+        chain = chain_of(self.process, self._shares(policy, mixture))
+        worth = self.solver.action_values(state_values(chain, 0)[0])[self.corners]
+        visits = state_visits(chain)[self.solver.links.owner[self.corners]]
+        slope: Floats = np.nan_to_num(visits, posinf=1e3) * worth.clip(-1e12, 1e12)
+        return slope
+
+    def pure(self, scores: Floats) -> Floats:
+        """The mixture with all weight on each entrance's genuine corner of the highest score."""
+        order = np.lexsort((scores, self.genuine, self.entrance))
+        mixture = np.zeros(len(scores))
+        mixture[order[np.bincount(self.entrance).cumsum() - 1]] = 1
+        return mixture
+
+    def mixed(self, weights: Floats) -> Floats:
+        """The mixture in proportion to the genuine corners' weights."""
+        kept = weights * self.genuine
+        mixture: Floats = kept / np.bincount(self.entrance, kept)[self.entrance]
+        return mixture
+
+    def model(self, mixture: Floats) -> Model:
+        """One rewiring, as a model."""
+        used = np.flatnonzero(mixture)
+        shape = len(self.entrances), len(mixture)
+        weights = sparse.csr_array((mixture[used], (self.entrance[used], used)), shape)
+        return self.entrances.rewired(weights @ self.arrival)
+
+    def _shares(self, policy: Ints, mixture: Floats) -> Floats:
+        share = self.allowed(policy).astype(np.float64)
+        share[self.corners] = mixture
+        return share
+
+    def _worst_case(self, policy: Ints) -> Floats | None:
+        """Each state's value in its worst rewiring, or None if a paying cycle can trap it."""
+        if (key := policy.tobytes()) not in self._worst:
+            allowed = self.allowed(policy)
+            reached = reachable(self.process, allowed)[self.solver.links.owner]
+            trapped = self.process.reward[self.solver.endless(allowed & reached)].any()
+            self._worst[key] = None if trapped else -self._opposed.solve(allowed).values
+        return self._worst[key]

@@ -1,0 +1,36 @@
+"""The π-rewiring and the aggregate MDP (EVM Definitions 5.3 and 4.2), each a `Model`."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from committed_gym.analysis.learning.limits import feature_mdp
+from committed_gym.analysis.learning.visits import committed_visits, hold_visits
+from committed_gym.analysis.properties.entrances import Entrances
+from committed_gym.analysis.solvers.values import checked_model, policy_table
+from committed_gym.model import Model
+
+
+def pi_rewiring(model: Model, behavior: ArrayLike, horizon: int | None = None) -> Model:
+    """The model in which a feature is always entered as Committed Q enters it on average.
+
+    It is quasi-Markov, except at features that the behaviour never enters: they stay as they are.
+    """
+    visits = committed_visits(model, policy_table(model, behavior, "behavior"), horizon)
+    entrances = Entrances(model)
+    average = entrances.average(np.append(visits, 1.0)[entrances.row] * entrances.chance)
+    entered = np.diff(average.indptr)[entrances.feature] > 0
+    rows = np.where(entered, entrances.feature, model.n_features + np.arange(len(entrances)))
+    return entrances.rewired(sparse.vstack([average, entrances.arrival], "csr")[rows])
+
+
+def aggregate_mdp(model: Model) -> Model:
+    """The MDP on features whose values are a quasi-Markov model's entrance values (Lemma 4.3).
+
+    `aggregate_mdp(pi_rewiring(model, behavior))` is the paper's π-MDP.
+    """
+    entrances = Entrances(checked_model(model))
+    if entrances.disagreement() is not None:
+        raise ValueError("only a quasi-Markov model has an aggregate MDP. pi_rewiring makes one")
+    entrance = entrances.average(np.ones(len(entrances))).sum(axis=0)
+    return feature_mdp(model, hold_visits(model, entrance))

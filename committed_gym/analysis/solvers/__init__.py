@@ -1,0 +1,1 @@
+"""Exact values of chains and MDPs, with and without a horizon."""

@@ -1,0 +1,229 @@
+"""Optimal control with the state in view: policy iteration that copes with cycles of any kind."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from committed_gym._support.checks import Bools, Floats, Ints
+from committed_gym._support.compiled import helper, jit
+from committed_gym._support.indexing import groups_of, offsets_of
+from committed_gym.analysis.solvers.chains import chain_of, state_values
+from committed_gym.analysis.solvers.process import Process
+
+_NO_CHOICE = -1
+
+
+class _Links(NamedTuple):
+    """The state that owns each choice, and for each state the choices that can lead to it."""
+
+    owner: Ints
+    offsets: Ints
+    entering: Ints
+
+
+class Solution(NamedTuple):
+    """The optimal value of each state, and a choice that attains it (-1 where it is -inf)."""
+
+    values: Floats
+    choices: Ints
+
+
+class Solver:
+    """Solves one process, again and again, with different choices allowed."""
+
+    def __init__(self, process: Process) -> None:
+        self.process = process
+        self.size = len(process.first) - 1
+        self.source = groups_of(process.offsets)
+        self.links = _Links(
+            groups_of(process.first),
+            offsets_of(process.target, self.size),
+            self.source[np.argsort(process.target, kind="stable")],
+        )
+        self.everything = np.ones(len(process.leak), dtype=bool)
+        #: Whether every policy ends from every state.
+        self.proper = not self.endless(self.everything).any()
+
+    def endless(self, allowed: Bools) -> Bools:
+        """The allowed choices with which an episode can be kept going for ever."""
+        return _closed_choices(self.links, allowed & (self.process.leak == 0))
+
+    def action_values(self, values: Floats) -> Floats:
+        """The value of each choice, given the value of each state."""
+        return _action_values(self.process, values)
+
+    def solve(self, allowed: Bools, guess: Solution | None = None) -> Solution:
+        """The best that the allowed choices can do, under the rules of `state_values`."""
+        if self.proper:
+            values = np.zeros(self.size) if guess is None else guess.values
+            choices = _greedy(self.process, allowed, values)
+            return Solution(_iterate(self.process, self.links, allowed, choices)[0], choices)
+        # Begin with a policy that surely reaches an end, a free cycle or a gaining one. Strict
+        # improvements on it can close no cycle that fails to gain.
+        safe = allowed.copy()
+        resting = np.full(self.size, _NO_CHOICE)
+        free = np.flatnonzero(self.endless(allowed & (self.process.reward == 0)))
+        resting[self.links.owner[free]] = free
+        gaining = self._gaining(allowed)
+        resting[gaining >= 0] = gaining[gaining >= 0]
+        while True:
+            choices = _attract(self.links, safe, resting.copy(), self.process.leak > 0)
+            risky = self._touching(choices < 0) & safe
+            if not risky.any():
+                break
+            safe = _closed_choices(self.links, safe & ~risky)
+        if (gaining >= 0).any():
+            toward = _attract(self.links, safe, gaining, ~self.everything)
+            choices = np.where(toward >= 0, toward, choices)
+        values = _iterate(self.process, self.links, safe, choices)[0]
+        return Solution(np.where(choices < 0, -np.inf, values), choices)
+
+    def _gaining(self, allowed: Bools) -> Ints:
+        """Choices that form gaining cycles, such that any other such cycle meets one of them."""
+        gaining = np.full(self.size, _NO_CHOICE)
+        if not (allowed & (self.process.reward > 0) & (self.process.leak == 0)).any():
+            return gaining
+        while (self.process.reward[allowed := self.endless(allowed)] > 0).any():
+            choices = np.full(self.size, _NO_CHOICE)  # to stop, for nothing
+            values, cycling = _iterate(self.process, self.links, allowed, choices)
+            found = cycling & (values == np.inf)
+            if not found.any():
+                break
+            gaining[found] = choices[found]
+            allowed = allowed & ~self._touching(found)
+        return gaining
+
+    def _touching(self, states: Bools) -> Bools:
+        touching: Bools = states[self.links.owner]
+        touching[self.source[states[self.process.target]]] = True
+        return touching
+
+
+@jit
+def _closed_choices(links: _Links, allowed: Bools) -> Bools:
+    """The largest subset of `allowed` that leads only to states which keep a choice in it."""
+    size, kept = len(links.offsets) - 1, np.empty(len(allowed), np.bool_)
+    left, queue, tail = np.zeros(size, np.int64), np.empty(size, np.int64), 0
+    for choice in range(len(allowed)):
+        kept[choice] = allowed[choice]
+        left[links.owner[choice]] += allowed[choice]
+    for state in range(size):
+        if left[state] == 0:
+            queue[tail] = state
+            tail += 1
+    while tail:
+        tail -= 1
+        for choice in links.entering[links.offsets[queue[tail]] : links.offsets[queue[tail] + 1]]:
+            if kept[choice]:
+                kept[choice] = False
+                left[links.owner[choice]] -= 1
+                if left[links.owner[choice]] == 0:
+                    queue[tail] = links.owner[choice]
+                    tail += 1
+    return kept
+
+
+@jit
+def _attract(links: _Links, allowed: Bools, choices: Ints, ends: Bools) -> Ints:
+    """Where possible, give a state a choice toward `ends` or the states that have choices."""
+    queue, head, tail = np.empty(len(choices), np.int64), 0, 0
+    for choice in range(len(allowed)):
+        if allowed[choice] and ends[choice] and choices[links.owner[choice]] < 0:
+            choices[links.owner[choice]] = choice
+    for state in range(len(choices)):
+        if choices[state] >= 0:
+            queue[tail] = state
+            tail += 1
+    while head < tail:
+        for choice in links.entering[links.offsets[queue[head]] : links.offsets[queue[head] + 1]]:
+            if allowed[choice] and choices[links.owner[choice]] < 0:
+                choices[links.owner[choice]], queue[tail] = choice, links.owner[choice]
+                tail += 1
+        head += 1
+    return choices
+
+
+@helper
+def _backup(process: Process, choice: int, values: Floats) -> tuple[float, float]:
+    """A choice's value, and the size of its terms, by which to judge rounding errors."""
+    value, size = process.reward[choice], abs(process.reward[choice])
+    for edge in range(process.offsets[choice], process.offsets[choice + 1]):
+        term = process.weight[edge] * values[process.target[edge]]
+        value, size = value + term, size + abs(term)
+    return (-np.inf if value != value else value), size
+
+
+@jit
+def _action_values(process: Process, values: Floats) -> Floats:
+    result = np.empty(len(process.leak))
+    for choice in range(len(result)):
+        result[choice] = _backup(process, choice, values)[0]
+    return result
+
+
+@jit
+def _greedy(process: Process, allowed: Bools, values: Floats) -> Ints:
+    worth, choices = _action_values(process, values), np.full(len(values), _NO_CHOICE, np.int64)
+    for state in range(len(values)):
+        for choice in range(process.first[state], process.first[state + 1]):
+            if allowed[choice] and (choices[state] < 0 or worth[choice] > worth[choices[state]]):
+                choices[state] = choice
+    return choices
+
+
+def _iterate(
+    process: Process, links: _Links, allowed: Bools, choices: Ints
+) -> tuple[Floats, Bools]:
+    """Policy iteration in place on `choices`. A state with no choice is worth 0."""
+    tried = set()
+    while True:
+        values, cycling = state_values(chain_of(process, shares_of(process, choices)), 0)
+        # A policy comes back only if rounding errors made a tie look like an improvement.
+        if (key := hash(choices.tobytes())) in tried:
+            return values, cycling
+        tried.add(key)
+        if not _improve(process, links, allowed, values.copy(), choices):
+            return values, cycling
+
+
+@jit
+def shares_of(process: Process, choices: Ints) -> Floats:
+    """1 for each of `choices`, and 0 for every other choice."""
+    share = np.zeros(len(process.leak))
+    for choice in choices:
+        if choice >= 0:
+            share[choice] = 1
+    return share
+
+
+@jit
+def _improve(
+    process: Process, links: _Links, allowed: Bools, values: Floats, choices: Ints
+) -> bool:
+    """Switch to better choices, and pass each gain on to the predecessors at once.
+
+    Plain policy iteration would move good news along a corridor by one cell per evaluation.
+    """
+    size, switched = len(values), False
+    queue, waiting = np.empty(size, np.int64), np.full(size, True, np.bool_)
+    for state in range(size):
+        queue[state] = state
+    head, count = 0, size
+    for _ in range(6 * size):
+        if count == 0:
+            break
+        state, head, count = queue[head], head + 1 if head + 1 < size else 0, count - 1
+        waiting[state], before = False, values[state]
+        for choice in range(process.first[state], process.first[state + 1]):
+            if allowed[choice]:
+                value, terms = _backup(process, choice, values)
+                if value > values[state] + 1e-12 * (terms + abs(values[state])):
+                    switched |= choice != choices[state]
+                    values[state], choices[state] = value, choice
+        if values[state] > before:
+            for choice in links.entering[links.offsets[state] : links.offsets[state + 1]]:
+                if allowed[choice] and not waiting[links.owner[choice]]:
+                    tail = head + count if head + count < size else head + count - size
+                    queue[tail], waiting[links.owner[choice]] = links.owner[choice], True
+                    count += 1
+    return switched

@@ -1,0 +1,81 @@
+"""The form of a model that the solvers work on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from committed_gym._support.checks import Floats, Ints
+from committed_gym._support.indexing import offsets_of
+from committed_gym.model import Model
+
+#: Two values count as tied if they differ by less than this share of max(1, |value|).
+TIE = 1e-9
+#: Rewards whose mean is less than this share of their size pay nothing. Otherwise a rounding error
+#: could make a cycle worth ±inf.
+CANCELS = 1e-14
+
+
+class Process(NamedTuple):
+    """An MDP in which each state has its own list of choices, with the discount folded in.
+
+    State s has the choices from `first[s]` up to `first[s + 1]`. Choice c pays `reward[c]` on
+    average, and has the edges from `offsets[c]` up to `offsets[c + 1]`, each with a `target` and a
+    `weight`: its probability times the discount. `leak[c]` is what the weights lack of 1. It is
+    stored because a subtraction would round a small chance of ending to zero.
+
+    The last state is the *root*. Its one choice leads to the start distribution, undiscounted, so
+    its value is the value from the start. A *chain* is a process with one choice in each state.
+    """
+
+    first: Ints
+    offsets: Ints
+    target: Ints
+    weight: Floats
+    leak: Floats
+    reward: Floats
+
+
+def make_process(
+    owner: Ints, choice: Ints, target: Ints, weight: Floats, leak: Floats, reward: Floats
+) -> Process:
+    """A process from the sorted state that owns each choice, and the choice of each edge."""
+    edges = np.flatnonzero(weight > 0)
+    edges = edges[np.argsort(choice[edges], kind="stable")]
+    return Process(
+        first=offsets_of(owner, int(owner[-1]) + 1),
+        offsets=offsets_of(choice[edges], len(owner)),
+        target=target[edges],
+        weight=weight[edges],
+        leak=leak,
+        reward=reward,
+    )
+
+
+def process_of(model: Model, discount: float | None = None) -> Process:
+    """A model's process. Its choices are the model's rows, and then the root's."""
+    discount = model.discount if discount is None else discount
+    rows = model.n_states * model.n_actions
+    goes_on = model.next_state != model.terminal
+    starts = np.flatnonzero(model.start)
+    leak = np.bincount(model.row, model.probability * np.where(goes_on, 1 - discount, 1))
+    reward = np.bincount(model.row, model.probability * model.reward)
+    gross = np.bincount(model.row, model.probability * np.abs(model.reward))
+    reward[np.abs(reward) < CANCELS * gross] = 0
+    return make_process(
+        owner=np.arange(rows + 1) // model.n_actions,
+        choice=np.append(model.row[goes_on], np.full(len(starts), rows)),
+        target=np.append(model.next_state[goes_on], starts),
+        weight=np.append(discount * model.probability[goes_on], model.start[starts]),
+        leak=np.append(leak, 0.0),
+        reward=np.append(reward, 0.0),
+    )
+
+
+def labels_of(model: Model) -> Ints:
+    """`feature * n_actions + action` for each of the model's rows."""
+    return (model.features[:, None] * model.n_actions + np.arange(model.n_actions)).ravel()
+
+
+def below(value: float, best: float, tolerance: float = TIE) -> bool:
+    """Whether `value` falls short of `best` by more than a tie. Either may be infinite."""
+    return bool(value < (best - tolerance * max(1.0, abs(best)) if np.isfinite(best) else best))

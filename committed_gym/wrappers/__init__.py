@@ -1,0 +1,20 @@
+"""Memory, aggregation, options and commitment, for this package's envs and for foreign ones.
+
+Where a wrapper takes a function, it also takes its name as "module:function". A spec or a sweep
+file can hold that.
+"""
+
+from committed_gym.wrappers.aggregate import Aggregate
+from committed_gym.wrappers.commit import Commit
+from committed_gym.wrappers.memory import ChangeMemory, FirstObservationMemory, Memory, WindowMemory
+from committed_gym.wrappers.options import Options
+
+__all__ = [
+    "Aggregate",
+    "ChangeMemory",
+    "Commit",
+    "FirstObservationMemory",
+    "Memory",
+    "Options",
+    "WindowMemory",
+]
