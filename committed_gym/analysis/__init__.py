@@ -9,24 +9,36 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from committed_gym.analysis.learning.limits import greedy_policy, q_limit
     from committed_gym.analysis.learning.objectives import markov_gap, objectives
-    from committed_gym.analysis.optima.reactive import Optimum, optimal_reactive
+    from committed_gym.analysis.optima.controllers import optimal_controller
+    from committed_gym.analysis.optima.history import optimal_history
+    from committed_gym.analysis.optima.ladder import Ladder, ladder
+    from committed_gym.analysis.optima.optimum import Optimum
+    from committed_gym.analysis.optima.reactive import optimal_reactive
+    from committed_gym.analysis.optima.smallest_memory import smallest_memory
+    from committed_gym.analysis.optima.stochastic import optimal_stochastic
     from committed_gym.analysis.properties.rewiring import aggregate_mdp, pi_rewiring
     from committed_gym.analysis.properties.robustness import pi_rewire_robust, rewire_robust
     from committed_gym.analysis.properties.verdicts import Verdict, proper, quasi_markov, realizable
     from committed_gym.analysis.solvers.values import evaluate, mdp_value
-    from committed_gym.analysis.summary import analyze
+    from committed_gym.analysis.summary import Analysis, analyze
 
 __all__ = [
+    "Analysis",
+    "Ladder",
     "Optimum",
     "Verdict",
     "aggregate_mdp",
     "analyze",
     "evaluate",
     "greedy_policy",
+    "ladder",
     "markov_gap",
     "mdp_value",
     "objectives",
+    "optimal_controller",
+    "optimal_history",
     "optimal_reactive",
+    "optimal_stochastic",
     "pi_rewire_robust",
     "pi_rewiring",
     "proper",
@@ -34,26 +46,32 @@ __all__ = [
     "quasi_markov",
     "realizable",
     "rewire_robust",
+    "smallest_memory",
 ]
 
-# Each imports from earlier ones only, so the first that has a name is the one that defines it.
-_MODULES = (
-    "solvers.values",
-    "optima.reactive",
-    "learning.limits",
-    "properties.verdicts",
-    "properties.rewiring",
-    "properties.robustness",
-    "learning.objectives",
-    "summary",
-)
+_MODULES = {
+    "learning.limits": ("greedy_policy", "q_limit"),
+    "learning.objectives": ("markov_gap", "objectives"),
+    "optima.controllers": ("optimal_controller",),
+    "optima.history": ("optimal_history",),
+    "optima.ladder": ("Ladder", "ladder"),
+    "optima.optimum": ("Optimum",),
+    "optima.reactive": ("optimal_reactive",),
+    "optima.smallest_memory": ("smallest_memory",),
+    "optima.stochastic": ("optimal_stochastic",),
+    "properties.rewiring": ("aggregate_mdp", "pi_rewiring"),
+    "properties.robustness": ("pi_rewire_robust", "rewire_robust"),
+    "properties.verdicts": ("Verdict", "proper", "quasi_markov", "realizable"),
+    "solvers.values": ("evaluate", "mdp_value"),
+    "summary": ("Analysis", "analyze"),
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    modules = (importlib.import_module(f"{__name__}.{module}") for module in _MODULES)
-    return next(getattr(module, name) for module in modules if hasattr(module, name))
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -5,10 +5,10 @@ from scipy import sparse
 
 from committed_gym._support.checks import Bools, Floats, Ints
 from committed_gym._support.indexing import expand, groups_of
-from committed_gym.analysis.optima.reactive import allowed_by
 from committed_gym.analysis.properties.entrances import Entrances
 from committed_gym.analysis.solvers.chains import chain_of, reachable, state_values, state_visits
 from committed_gym.analysis.solvers.control import Solver
+from committed_gym.analysis.solvers.partial import allowed_by
 from committed_gym.analysis.solvers.process import labels_of, make_process, process_of
 from committed_gym.analysis.solvers.values import value_of
 from committed_gym.model import Model

@@ -11,13 +11,8 @@ from numpy.typing import ArrayLike
 from committed_gym._support import checks
 from committed_gym._support.checks import Floats, Ints
 from committed_gym.analysis.learning.visits import NoLimitError
-from committed_gym.analysis.optima.reactive import (
-    OPEN,
-    Optimum,
-    allowed_by,
-    branches,
-    optimal_reactive,
-)
+from committed_gym.analysis.optima.optimum import Optimum
+from committed_gym.analysis.optima.reactive import optimal_reactive
 from committed_gym.analysis.properties.entrances import Entrances
 from committed_gym.analysis.properties.mixtures import MAX_CORNERS, Rewirings, TooManyCornersError
 from committed_gym.analysis.properties.rewiring import pi_rewiring
@@ -30,6 +25,7 @@ from committed_gym.analysis.properties.verdicts import (
 )
 from committed_gym.analysis.solvers.chains import reachable
 from committed_gym.analysis.solvers.control import Solver
+from committed_gym.analysis.solvers.partial import OPEN, allowed_by, branches
 from committed_gym.analysis.solvers.process import Process, below, labels_of, process_of
 from committed_gym.analysis.solvers.values import checked_model, evaluate, policy_table
 from committed_gym.model import Model

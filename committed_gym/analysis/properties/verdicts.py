@@ -8,9 +8,9 @@ import numpy as np
 from committed_gym._support.checks import Ints
 from committed_gym.analysis.learning.limits import optimal_q
 from committed_gym.analysis.learning.visits import reachable_states
-from committed_gym.analysis.optima.reactive import OPEN, allowed_by, branches
 from committed_gym.analysis.properties.entrances import Entrances
 from committed_gym.analysis.solvers.control import Solver
+from committed_gym.analysis.solvers.partial import OPEN, allowed_by, branches
 from committed_gym.analysis.solvers.process import TIE, labels_of, process_of
 from committed_gym.analysis.solvers.values import checked_model
 from committed_gym.model import Model

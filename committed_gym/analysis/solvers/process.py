@@ -6,13 +6,8 @@ import numpy as np
 
 from committed_gym._support.checks import Floats, Ints
 from committed_gym._support.indexing import offsets_of
+from committed_gym.analysis.solvers.tolerance import CANCELS, TIE
 from committed_gym.model import Model
-
-#: Two values count as tied if they differ by less than this share of max(1, |value|).
-TIE = 1e-9
-#: Rewards whose mean is less than this share of their size pay nothing. Otherwise a rounding error
-#: could make a cycle worth ±inf.
-CANCELS = 1e-14
 
 
 class Process(NamedTuple):

@@ -139,6 +139,15 @@ def value_of(process: Process, share: Floats) -> float:
     return value
 
 
+def stakes_of(process: Process, share: Floats, horizon: int | None = None) -> float:
+    """The expected discounted sum of |reward| if each choice has the chance in `share`."""
+    chain = chain_of(process, share)
+    chain = chain._replace(reward=np.abs(chain.reward))
+    if horizon is not None:
+        return return_within(chain, horizon)
+    return float(state_values(chain, len(chain.leak) - 1)[0][-1])
+
+
 @jit
 def _shares(labels: Ints, policy: Floats) -> Floats:
     share = np.full(len(labels) + 1, 1.0)

@@ -1,0 +1,30 @@
+"""When two values count as equal. Every tolerance is a share, so units change nothing.
+
+The *stakes* of a policy are the expected discounted sum of |reward| that it collects. They bound
+its value and, times a small share, the rounding errors in that value. The largest reward would not
+do, because a distant reward is worth far less. Nor would the value, where gains and losses cancel.
+"""
+
+import numpy as np
+
+from committed_gym._support.compiled import helper
+
+#: Two values are tied if they differ by no more than this share of the stakes.
+TIE = 1e-9
+#: Within a solver, a difference below this share of the terms of a sum may be a rounding error.
+ROUNDING = 1e-12
+#: Rewards whose mean is less than this share of their size pay nothing. Otherwise a rounding error
+#: could make a cycle worth ±inf.
+CANCELS = 1e-14
+
+
+@helper
+def lowest_tie(best: float, stakes: float) -> float:
+    """The lowest value that ties with `best`. Only an infinite value ties with one."""
+    return best - TIE * max(stakes, abs(best)) if np.isfinite(best) else best
+
+
+@helper
+def below(value: float, best: float, stakes: float) -> bool:
+    """Whether `value` falls short of `best` by more than a tie. Either may be infinite."""
+    return bool(value < lowest_tie(best, stakes if np.isfinite(stakes) else 0.0))
