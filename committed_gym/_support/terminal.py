@@ -1,38 +1,166 @@
-"""Tables as plain text."""
+"""Results as text, HTML and LaTeX. Nothing is cut, and no name is ever read as markup."""
 
+import html
 import math
+import re
 import textwrap
+import unicodedata
 from collections.abc import Sequence
+from typing import TypeAlias
 
 from committed_gym._support import checks
-from committed_gym._support.files import Row
+from committed_gym._support.files import PathLike, Row, replacing
+
+#: A paragraph, or the rows of a table.
+Part: TypeAlias = str | Sequence[Row]
+
+_LATEX = {
+    **{char: "\\" + char for char in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+    **{"<": "$<$", ">": "$>$", "|": "$|$", "−": "$-$", "±": r"$\pm$", "×": r"$\times$"},
+    **{"≤": r"$\leq$", "≥": r"$\geq$", "→": r"$\to$", "∞": r"$\infty$", "λ": r"$\lambda$"},
+    **{
+        char: f"$\\{unicodedata.name(char).split()[-1].lower()}$"
+        for char in "αβγδεζηθικμνξπρστυφχψω"
+    },
+}
+
+
+class Tables:
+    """Gives a result its text, its HTML for notebooks and `to_latex`, all from `_parts`."""
+
+    def _parts(self) -> Sequence[Part]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return text(self._parts())
+
+    def _repr_html_(self) -> str:
+        return as_html(self._parts())
+
+    def to_latex(self, path: PathLike | None = None) -> str:
+        """The tables as LaTeX, for a document that uses the booktabs package.
+
+        Args:
+            path: A file to write the same text to.
+
+        Returns:
+            A `tabular` for each table. The sentences around them become comments.
+        """
+        source = as_latex(self._parts())
+        if path is not None:
+            with replacing(path, "w", encoding="utf-8") as file:
+                file.write(source)
+        return source
+
+
+def text(parts: Sequence[Part]) -> str:
+    """Paragraphs and tables for a terminal, with a blank line between them."""
+    return "\n\n".join(
+        "\n".join(paragraph(line, 0, 0) for line in _lines(part))
+        if isinstance(part, str)
+        else table(part)
+        for part in parts
+        if part
+    )
+
+
+def as_html(parts: Sequence[Part]) -> str:
+    """Paragraphs and tables for a notebook."""
+    blocks = (
+        f"<p>{'<br>'.join(map(html.escape, _lines(part)))}</p>"
+        if isinstance(part, str)
+        else re.sub("<(t[dh])>", r'<\1 style="text-align: left">', _tabulated(part, "html"))
+        for part in parts
+        if part
+    )
+    # These classes keep a notebook from reading the text between two dollar signs as mathematics.
+    return "\n".join(['<div class="tex2jax_ignore mathjax_ignore">', *blocks, "</div>"])
+
+
+def as_latex(parts: Sequence[Part]) -> str:
+    """Tables for a paper, with the paragraphs as comments."""
+    blocks = (
+        "\n".join(f"% {line}" for line in _lines(part))
+        if isinstance(part, str)
+        else _tabulated(part, "latex")
+        for part in parts
+        if part
+    )
+    return "\n\n".join(blocks) + "\n"
 
 
 def table(rows: Sequence[Row]) -> str:
-    """Aligned columns under the rows' keys. Nothing is cut, wrapped or read as markup."""
-    from rich.cells import cell_len
-
-    columns = list(dict.fromkeys(key for row in rows for key in row))
-    lines = [columns, *([row.get(key, "") for key in columns] for row in rows)]
-    cells = [[checks.printable(value) for value in line] for line in lines]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    cells.insert(1, ["-" * width for width in widths])
-    padded = (
-        [cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
-        for line in cells
-    )
-    return "\n".join("  ".join(line).rstrip() for line in padded)
+    """Aligned columns under the rows' keys."""
+    return _tabulated(rows, "simple")
 
 
 def interval(row: Row, name: str, style: str = ".4g") -> str:
-    """`value [low, high]` from a row's `name`, `name_low` and `name_high`."""
+    """`value [low, high]` from a row's `name`, `name_low` and `name_high`.
+
+    Seeds that all agree give an interval of no width, which is said in words. By default, numbers
+    get as many digits as it takes to tell the two ends apart.
+    """
     if name not in row:
         return ""
-    value, low, high = (row[name + end] for end in ("", "_low", "_high"))
-    value, low, high = (round(number, 12) + 0.0 for number in (value, low, high))
-    return f"{value:{style}}" + ("" if math.isnan(low) else f" [{low:{style}}, {high:{style}}]")
+    value, low, high = (row[name + end] + 0.0 for end in ("", "_low", "_high"))
+    if low == high:
+        count = f" {row['seeds']:,}" if "seeds" in row else ""
+        return f"{value:{style}} (all{count} equal)"
+    if not math.isfinite(high - low):
+        return "" if math.isnan(value) else f"{value:{style}}"
+    if style == ".4g":
+        size = max(abs(low), abs(high))
+        style = f".{max(4, math.ceil(math.log10(size / (high - low))) + 2)}g"
+        value = 0.0 if abs(value) < 1e-9 * (high - low) else value  # what rounding left of a zero
+    return f"{value:{style}} [{low:{style}}, {high:{style}}]"
 
 
 def paragraph(text: str, first: int, rest: int) -> str:
-    """Text wrapped with these indents."""
-    return textwrap.fill(text, 100, initial_indent=" " * first, subsequent_indent=" " * rest)
+    """Text wrapped with these indents. A long word, such as a path, stays whole."""
+    return textwrap.fill(
+        text,
+        100,
+        initial_indent=" " * first,
+        subsequent_indent=" " * rest,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _lines(part: str) -> list[str]:
+    return [checks.printable(line) for line in part.split("\n")]
+
+
+def _tabulated(rows: Sequence[Row], form: str) -> str:
+    import tabulate
+
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    if not columns:
+        return ""
+    lines = [columns, *([row.get(key) for key in columns] for row in rows)]
+    cells = [["" if value is None else checks.printable(value) for value in line] for line in lines]
+    layout: str | tabulate.TableFormat = form
+    if form == "latex":
+        cells = [[_latex(cell) for cell in line] for line in cells]
+        layout = tabulate.TableFormat(
+            lineabove=tabulate.Line(
+                f"\\begin{{tabular}}{{{'l' * len(columns)}}}\n\\toprule", "", "", ""
+            ),
+            linebelowheader=tabulate.Line("\\midrule", "", "", ""),
+            linebetweenrows=None,
+            linebelow=tabulate.Line("\\bottomrule\n\\end{tabular}", "", "", ""),
+            headerrow=tabulate.DataRow("", "&", "\\\\"),
+            datarow=tabulate.DataRow("", "&", "\\\\"),
+            padding=1,
+            with_header_hide=None,
+        )
+    return str(tabulate.tabulate(cells[1:], cells[0], layout, disable_numparse=True))
+
+
+def _latex(cell: str) -> str:
+    """Text that LaTeX sets as typed, with real minus signs."""
+    escaped = re.sub(r"(?<![^\s(\[])-(?=\d|inf)", "−", cell).translate(str.maketrans(_LATEX))
+    escaped = re.sub("-(?=-)", "-{}", escaped)
+    # At the start of a row, these would be read as an option of the command before them.
+    return "{}" + escaped if escaped.startswith(("[", "*")) else escaped

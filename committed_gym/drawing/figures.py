@@ -1,0 +1,64 @@
+"""Figures that appear in a notebook, and that a publisher accepts as PDF."""
+
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from committed_gym._support import checks
+from committed_gym._support.files import PathLike, replacing
+
+
+class PaperFigure(Figure):
+    """A matplotlib figure whose PDF and PostScript files embed TrueType fonts.
+
+    matplotlib's default is Type 3 fonts, which many conferences refuse. To lay out panels of your
+    own, call `pyplot.subplots(1, 2, FigureClass=PaperFigure)`.
+    """
+
+    def savefig(self, fname: Any, **options: Any) -> None:
+        """Save the figure, with the arguments of matplotlib's `savefig`."""
+        # A `PdfPages` embeds its fonts when it closes, so it must keep the settings of its owner.
+        pages = hasattr(fname, "get_pagecount")
+        with matplotlib.rc_context({} if pages else {"pdf.fonttype": 42, "ps.fonttype": 42}):
+            super().savefig(fname, **options)
+
+
+def new_figure(size: tuple[float, float], shown: bool = True, **options: Any) -> Figure:
+    """An empty figure of this size in inches.
+
+    If `shown`, pyplot holds it, so that it appears in a notebook or on `pyplot.show()`. One that
+    is only written to a file is spared that.
+    """
+    options = {"figsize": size, "layout": "constrained"} | options
+    if not shown:
+        return PaperFigure(**options)
+    from matplotlib import pyplot
+
+    return pyplot.figure(FigureClass=PaperFigure, **options)
+
+
+def axes_or_new(ax: Axes | None, size: tuple[float, float] = (5.5, 3.6)) -> Axes:
+    """The caller's axes, or else those of a new figure."""
+    if ax is not None and not isinstance(ax, Axes):
+        raise TypeError(f"ax must be one matplotlib Axes, or None for a new figure, got {ax!r}")
+    return new_figure(size).subplots() if ax is None else ax
+
+
+def save(figure: Any, path: PathLike) -> None:
+    """Write a figure whole or not at all, in the format that the path's ending names."""
+    ending = Path(path).suffix[1:].lower()
+    form = checks.choice("picture format", ending, figure.canvas.get_supported_filetypes())
+    options: dict[str, dict[str, Any]] = {
+        "png": {"dpi": 120, "pil_kwargs": {"compress_level": 3}},
+        "pdf": {"metadata": {"CreationDate": None}},  # so that the same figure gives the same file
+    }
+    with replacing(path) as file:
+        figure.savefig(file, format=form, **options.get(form, {}))
+
+
+def plain(text: object) -> str:
+    """Text that matplotlib shows as typed, and never as mathematics."""
+    return checks.printable(text).replace("$", r"\$")
