@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import reprlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, SupportsIndex, TypeAlias
+from typing import Any, SupportsIndex
 
 import gymnasium as gym
 import numpy as np
@@ -17,27 +17,23 @@ from committed_gym._support import checks
 from committed_gym._support.checks import Floats, Ints
 from committed_gym._support.files import PathLike, replacing
 from committed_gym._support.indexing import expand, offsets_of
+from committed_gym._support.limits import DEFAULT_HORIZON, MAX_HORIZON, MAX_STATES
 from committed_gym._support.sampling import Sampler
+from committed_gym.formats.arrays import Outcome, Table, read_arrays, read_table
+from committed_gym.formats.dynamics import Outcomes, Step, read_dynamics
 from committed_gym.formats.maze import read_maze
 from committed_gym.formats.pomdp import read_pomdp
 from committed_gym.formats.pomdp_writer import pomdp_lines
 from committed_gym.formats.toy_text import check_samples, read_toy_text
 
-#: The most hidden states, and the most features, that a model may have.
-MAX_STATES = 2_000_000
-#: The longest horizon, far above any episode that can be simulated.
-MAX_HORIZON = 10**9
-
-Outcome: TypeAlias = tuple[float, int, float, bool]
-_Row: TypeAlias = Sequence[Sequence[Outcome]] | Mapping[int, Sequence[Outcome]]
-Table: TypeAlias = Sequence[_Row] | Mapping[int, _Row]
+__all__ = ["DEFAULT_HORIZON", "MAX_HORIZON", "MAX_STATES", "Model", "Outcome", "Outcomes"]
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Model:
     """An episodic MDP whose states the agent sees only through features (EVM section 2).
 
-    `Model.from_table` is the usual way to make one. The constructor takes the transitions as five
+    `Model.from_dynamics` is the usual way to make one. The constructor takes the transitions as 5
     arrays of equal length: in `state[i]`, `action[i]` leads with `probability[i]` to
     `next_state[i]` and pays `reward[i]`. A next state equal to the number of states, `terminal`,
     ends the episode. Transitions are stored sorted, with equal ones merged, impossible ones
@@ -62,7 +58,7 @@ class Model:
     features: Ints
     discount: float = 1.0
     n_features: int = 0
-    default_horizon: int = 1000
+    default_horizon: int = DEFAULT_HORIZON
     positions: Floats | None = None
     state_names: Sequence[str] | None = None
     feature_names: Sequence[str] | None = None
@@ -88,6 +84,44 @@ class Model:
         self._check_labels()
 
     @classmethod
+    def from_dynamics(
+        cls,
+        start: Mapping[Any, float],
+        step: Step,
+        observe: Callable[[Any], Any],
+        actions: Iterable[Hashable],
+        discount: float = 1.0,
+        *,
+        default_horizon: int = DEFAULT_HORIZON,
+        observations: Iterable[Hashable] | None = None,
+        position: Callable[[Any], tuple[float, float]] | None = None,
+    ) -> Model:
+        """Make a model from functions over states, actions and observations of any hashable kind.
+
+        Args:
+            start: The chance of each first state, as `{state: chance}`.
+            step: `step(state, action)` lists each `(chance, next_state, reward, terminated)`.
+            observe: `observe(state)` is what the agent sees, or `{observation: chance}` for a
+                noisy sensor, which is drawn on every entry to a state, the start included.
+            actions: A list. The env's action 0 is its first entry.
+            discount: The discount of returns.
+            default_horizon: The steps after which an episode is truncated.
+            observations: A list that fixes their numbers. By default they count up as first met.
+            position: `position(state)` is a (column, row) for pictures.
+
+        Returns:
+            The model of the states that can be reached, named after them. Under a noisy sensor,
+            each pair of a state and what it shows is one hidden state.
+
+        >>> def step(cell, move):
+        ...     return [(1.0, max(cell + move, 0), -1, cell + move == 3)]
+        >>> Model.from_dynamics({0: 1}, step, lambda cell: "hall" if cell else "door", [-1, 1])
+        Model(states=3, features=2, actions=2, discount=1)
+        """
+        arrays = read_dynamics(start, step, observe, actions, observations, position)
+        return cls(**arrays, discount=discount, default_horizon=default_horizon)
+
+    @classmethod
     def from_table(
         cls,
         table: Table,
@@ -98,36 +132,51 @@ class Model:
     ) -> Model:
         """Make a model from a table in the style of Gymnasium's toy text.
 
-        `table[state][action]` lists `(probability, next_state, reward, terminated)`. Without
-        `features`, each state is its own. `details` are the class's other attributes.
+        Args:
+            table: `table[state][action]` lists `(probability, next_state, reward, terminated)`.
+            start: The chance that an episode starts in each state.
+            features: The feature that each state shows. By default each state is its own.
+            discount: The discount of returns.
+            **details: The class's other attributes, such as `default_horizon` and the names.
+
+        Returns:
+            The model, with the table's numbering.
 
         >>> table = [[[(1.0, 1, 0.0, False)]], [[(0.5, 0, 0.0, False), (0.5, 1, 2.0, True)]]]
         >>> Model.from_table(table, start=[1, 0], features=[0, 0])
         Model(states=2, features=1, actions=1, discount=1)
         """
-        n_states = checks.whole("the number of states in table", len(table), 1, MAX_STATES)
-        features = np.arange(n_states) if features is None else checks.floats("features", features)
-        if features.shape != (n_states,):
-            raise ValueError(
-                f"features must give one feature for each of the {n_states} states, "
-                f"got shape {features.shape}"
-            )
-        state, action, probability, next_state, reward, terminated = _flatten(table)
-        outside = ~((next_state >= 0) & (next_state < n_states) & (next_state % 1 == 0))
-        if outside.any():
-            i = outside.argmax()
-            raise ValueError(
-                f"table[{state[i]:.0f}][{action[i]:.0f}] has next state {next_state[i]:g}, "
-                f"but a next state must be a whole number from 0 to {n_states - 1}"
-            )
-        arrays: dict[str, Any] = {
-            "state": state,
-            "action": action,
-            "next_state": np.where(terminated, n_states, next_state),
-            "start": start,
-            "features": features,
-        }
-        return cls(probability=probability, reward=reward, discount=discount, **arrays, **details)
+        return cls(**read_table(table, start, features), discount=discount, **details)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        transitions: Any,
+        rewards: Any,
+        start: ArrayLike | None = None,
+        features: ArrayLike | None = None,
+        *,
+        discount: float,
+        **details: Any,
+    ) -> Model:
+        """Make a model from matrices, dense or scipy-sparse, as pymdptoolbox has them.
+
+        Args:
+            transitions: `transitions[action][state, next_state]` is a chance.
+            rewards: `rewards[state, action]`, `rewards[state]`, or shaped like `transitions`.
+            start: The chance that an episode starts in each state. By default all alike.
+            features: The feature that each state shows. By default each state is its own.
+            discount: The discount of returns.
+            **details: The class's other attributes, such as `default_horizon` and the names.
+
+        Returns:
+            The model. Entering a state that no action leaves and that pays nothing ends an episode.
+
+        >>> Model.from_arrays([[[0.5, 0.5], [0, 1]]], [[1], [2]], discount=0.9)
+        Model(states=2, features=2, actions=1, discount=0.9)
+        """
+        arrays = read_arrays(transitions, rewards, start, features)
+        return cls(**arrays, discount=discount, **details)
 
     @classmethod
     def from_env(
@@ -215,7 +264,8 @@ class Model:
     @cached_property
     def sampler(self) -> Sampler:
         """The cumulative tables from which every simulation of this model draws."""
-        return Sampler(self)
+        outcomes = self.probability, self.next_state, self.reward
+        return Sampler(self.offsets, *outcomes, self.start, self.observations)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -324,22 +374,3 @@ def _indices(name: str, values: ArrayLike, count: int) -> Ints:
             f"{name}[{i}] must be a whole number from 0 to {count - 1:,}, got {array[i]:g}"
         )
     return array.astype(np.int64)
-
-
-def _flatten(table: Table) -> Floats:
-    """The columns state, action, probability, next state, reward and terminated of a table."""
-    flat: list[float] = []
-    state = action = 0
-    try:
-        n_actions = len(table[0])
-        for state in range(len(table)):
-            for action in range(max(n_actions, len(table[state]))):
-                # An empty list counts as a row that sums to 0.
-                for chance, target, reward, ends in table[state][action] or [(0, 0, 0, False)]:
-                    flat += state, action, chance, target, reward, ends
-    except (LookupError, TypeError, ValueError) as error:
-        raise ValueError(
-            f"table[{state}][{action}] must be a list of (probability, next_state, reward, "
-            f"terminated), with the same actions in every state ({error})"
-        ) from None
-    return checks.floats("the outcomes in table", flat).reshape(-1, 6).T

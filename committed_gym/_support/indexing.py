@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 
 from committed_gym._support.checks import Floats, Ints
-
-#: The most transitions that a model built from another model may have.
-MAX_TRANSITIONS = 30_000_000
+from committed_gym._support.limits import MAX_TRANSITIONS
 
 
 def offsets_of(groups: Ints, count: int) -> Ints:

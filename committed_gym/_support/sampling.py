@@ -48,20 +48,28 @@ def locate(cumulative: Any, first: int, count: int, uniform: float) -> int:
 class Sampler:
     """A model's `Tables`, as arrays for compiled code and as lists for the interpreter."""
 
-    def __init__(self, model: Any) -> None:
-        starts = np.flatnonzero(model.start)
-        offsets = np.append(model.offsets, model.offsets[-1] + len(starts))
-        next_state = np.concatenate([model.next_state, starts])
+    def __init__(
+        self,
+        offsets: Ints,
+        probability: Floats,
+        next_state: Ints,
+        reward: Floats,
+        start: Floats,
+        observations: Ints,
+    ) -> None:
+        starts = np.flatnonzero(start)
+        self.start_row = len(offsets) - 1
+        self.random_start = len(starts) > 1
+        self.random_steps = len(probability) > self.start_row
+        offsets = np.append(offsets, offsets[-1] + len(starts))
+        next_state = np.concatenate([next_state, starts])
         self.arrays = Tables(
             offsets=offsets,
-            cumulative=_cumulate(np.concatenate([model.probability, model.start[starts]]), offsets),
+            cumulative=_cumulate(np.concatenate([probability, start[starts]]), offsets),
             next_state=next_state,
-            observation=model.observations[next_state],
-            reward=np.concatenate([model.reward, np.zeros(len(starts))]),
+            observation=observations[next_state],
+            reward=np.concatenate([reward, np.zeros(len(starts))]),
         )
-        self.start_row = len(model.offsets) - 1
-        self.random_start = len(starts) > 1
-        self.random_steps = len(model.row) > self.start_row
 
     @cached_property
     def rows(self) -> list[tuple[Any, ...]]:
