@@ -6,17 +6,22 @@ Importing this package registers the ids in the namespace `committed_gym/`.
 from committed_gym import analysis, wrappers
 from committed_gym.env import ModelEnv
 from committed_gym.model import Model
+from committed_gym.policies import Controller, StochasticPolicy, TablePolicy
 from committed_gym.registration import register_catalog, register_model
-from committed_gym.task import discount_of, horizon_of, model_of
+from committed_gym.task import discount_of, horizon_of, model_of, task_of
 
 __all__ = [
+    "Controller",
     "Model",
     "ModelEnv",
+    "StochasticPolicy",
+    "TablePolicy",
     "analysis",
     "discount_of",
     "horizon_of",
     "model_of",
     "register_model",
+    "task_of",
     "wrappers",
 ]
 

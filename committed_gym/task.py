@@ -1,30 +1,37 @@
-"""What a stack of wrappers amounts to: its model, horizon and discount."""
+"""What a stack of wrappers amounts to: its model, horizon, discount and identity."""
 
-from collections.abc import Iterator
-from typing import Any, TypeAlias, TypeVar
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
 
 import gymnasium as gym
 
 from committed_gym._support import checks
+from committed_gym._support.layers import Env, Truncating, declared_horizon, layers, limit_of
 from committed_gym.model import MAX_HORIZON, Model
 
-Env: TypeAlias = gym.Env[Any, Any]
-_Layer = TypeVar("_Layer", bound=type)
+__all__ = ["Env", "Task", "discount_of", "horizon_of", "layers", "model_of", "task_of"]
 
-#: The limit that an env gets where it needs one and has none.
+_Class = TypeVar("_Class", bound=type)
+
 FOREIGN_HORIZON = 1000
 
 # Gymnasium's wrappers that leave observations, actions and rewards alone.
 _NEUTRAL = (
+    gym.wrappers.HumanRendering,
     gym.wrappers.OrderEnforcing,
     gym.wrappers.PassiveEnvChecker,
     gym.wrappers.RecordEpisodeStatistics,
+    gym.wrappers.RecordVideo,
+    gym.wrappers.RenderCollection,
     gym.wrappers.TimeLimit,
 )
 _UNDERSTOOD: set[type] = set()
 
 
-class LimitedEnv(gym.Env[Any, Any]):
+class LimitedEnv(Truncating):
     """An env that truncates its own episodes after `horizon` steps, and checks its arguments."""
 
     def __init__(self, horizon: int, render_mode: str | None) -> None:
@@ -35,32 +42,127 @@ class LimitedEnv(gym.Env[Any, Any]):
         self._elapsed = 0
 
 
-def understood(cls: _Layer) -> _Layer:
+def understood(cls: _Class) -> _Class:
     """Declare that the `model` and `terminal` of exactly this class describe the whole stack.
 
-    A subclass is not covered, because it may change anything.
+    A subclass is not covered, because it may change anything. The class may also set `holds` if it
+    only repeats actions, and `remembers` if it only shows a function of the history.
     """
     _UNDERSTOOD.add(cls)
     return cls
 
 
+@dataclass(frozen=True, eq=False)
+class Task:
+    """The one description of an env and its wrappers, which training, scores and analysis share.
+
+    Attributes:
+        model: The model of the whole stack, or None if any layer is not understood.
+        horizon: The tightest limit on an episode's steps, or None if no layer declares one.
+        discount: The discount of returns, or None if the env has none.
+        terminal: The observation that is shown on termination and at no other time, if any.
+        beneath_commit: Where the stack is `Commit` around a model, that model.
+        beneath_memory: Where the stack is memories or `Commit` around a model, that model.
+        remembers: Whether there is a memory among those outer layers.
+    """
+
+    model: Model | None
+    horizon: int | None
+    discount: float | None
+    terminal: int | None
+    beneath_commit: Model | None = None
+    beneath_memory: Model | None = None
+    remembers: bool = False
+    _env: Env | None = field(default=None, repr=False)
+
+    @cached_property
+    def identity(self) -> str:
+        """A hash of every layer with its arguments. Different stacks never share one."""
+        from committed_gym._support.identity import digest
+
+        if self._env is None:
+            return digest([[self.model and self.model.fingerprint, self.horizon]])
+        return digest([traits for layer in layers(self._env) if (traits := _traits(layer))])
+
+
+def task_of(env: Env | Model) -> Task:
+    """Work out what an env and its wrappers, or a model, amount to.
+
+    Args:
+        env: A single Gymnasium env, or a `Model`, which stands for `ModelEnv(model)`.
+
+    Returns:
+        Its `Task`.
+
+    >>> task = task_of(gym.make("committed_gym/Corridor-v0", discount=0.9, horizon=50))
+    >>> task.model, task.horizon, task.discount
+    (Model(states=11, features=2, actions=2, discount=0.9), 50, 0.9)
+    """
+    if isinstance(env, Model):
+        return Task(env, env.default_horizon, env.discount, env.n_features, beneath_memory=env)
+    model, (plain, peeled) = model_of(env), _peel(env, "holds", "remembers")
+    return Task(
+        model=model,
+        horizon=horizon_of(env),
+        discount=discount_of(env),
+        terminal=terminal_of(env),
+        beneath_commit=_peel(env, "holds")[0] if model is None else None,
+        beneath_memory=plain,
+        remembers=any(getattr(layer, "remembers", False) for layer in peeled),
+        _env=env,
+    )
+
+
 def model_of(env: Env) -> Model | None:
-    """The model of a whole wrapper stack, or None if any layer is not understood."""
-    return getattr(_summary(env), "model", None)
+    """The model of a whole wrapper stack.
+
+    Args:
+        env: A single Gymnasium env.
+
+    Returns:
+        The `Model`, or None if any layer is not understood.
+    """
+    outermost = next(layer for layer in layers(env) if not is_neutral(layer))
+    return outermost.model if is_understood(outermost) else None  # type: ignore[attr-defined]
+
+
+def horizon_of(env: Env) -> int | None:
+    """The tightest limit on an episode's steps in a wrapper stack.
+
+    Args:
+        env: A single Gymnasium env.
+
+    Returns:
+        The number of steps, or None if no layer declares a limit.
+    """
+    return declared_horizon(env)
+
+
+def discount_of(env: Env) -> float | None:
+    """The discount of the model under any wrappers, or else the one that `Commit` was given.
+
+    Args:
+        env: A single Gymnasium env.
+
+    Returns:
+        The discount, or None for a foreign env that has none.
+    """
+    *wrappers, base = layers(env)
+    if isinstance(base, LimitedEnv) and isinstance(model := getattr(base, "model", None), Model):
+        return model.discount
+    return next((vars(w)["discount"] for w in wrappers if getattr(w, "holds", False)), None)
 
 
 def terminal_of(env: Env) -> int | None:
     """The observation that the stack shows on termination and at no other time, if it has one."""
-    return getattr(_summary(env), "terminal", None)
-
-
-def horizon_of(env: Env) -> int | None:
-    """The tightest limit on an episode's steps in the stack, or None if there is none."""
-    *wrappers, base = layers(env)
-    limits = [w._max_episode_steps for w in wrappers if isinstance(w, gym.wrappers.TimeLimit)]
-    if isinstance(base, LimitedEnv):
-        limits.append(base.horizon)
-    return min(limits, default=None)
+    for layer in layers(env):
+        if isinstance(layer, tuple(_UNDERSTOOD)):
+            terminal: int | None = getattr(layer, "terminal", None)
+            last = getattr(layer.observation_space, "n", 0) - 1
+            return terminal if is_understood(layer) or terminal == last else None
+        if not passes_observations(layer):
+            break
+    return None
 
 
 def episode_limit(env: Env) -> int:
@@ -68,22 +170,57 @@ def episode_limit(env: Env) -> int:
     return horizon_of(env) or FOREIGN_HORIZON
 
 
-def discount_of(env: Env) -> float | None:
-    """The discount of the model under any wrappers, or None for a foreign env."""
-    model = getattr(env.unwrapped, "model", None)
-    return model.discount if isinstance(model, Model) else None
+def is_neutral(layer: Env) -> bool:
+    """Whether a layer leaves observations, actions and rewards alone."""
+    return type(layer) in _NEUTRAL
 
 
-def layers(env: Env) -> Iterator[Env]:
-    """Each wrapper from the outside in, and last the env itself."""
-    if not isinstance(env, gym.Env):
-        raise TypeError(f"env must be a single Gymnasium env, got {env!r}")
-    while isinstance(env, gym.Wrapper):
-        yield env
-        env = env.env
-    yield env
+def is_understood(layer: Env) -> bool:
+    """Whether a layer's class was declared with `understood`."""
+    return type(layer) in _UNDERSTOOD
 
 
-def _summary(env: Env) -> Env | None:
-    outermost = next(layer for layer in layers(env) if type(layer) not in _NEUTRAL)
-    return outermost if type(outermost) in _UNDERSTOOD else None
+def passes_observations(layer: Env) -> bool:
+    """Whether a layer is a wrapper that shows the observations of the env within."""
+    return (
+        isinstance(layer, gym.Wrapper)
+        and not isinstance(layer, gym.ObservationWrapper | gym.wrappers.Autoreset)
+        and layer.observation_space is layer.env.observation_space
+    )
+
+
+def _peel(env: Env, *roles: str) -> tuple[Model | None, list[Env]]:
+    """The model under the outer layers that have one of these roles, and those layers."""
+    peeled, limited = [], False
+    for layer in layers(env):
+        if is_understood(layer) and any(getattr(layer, role, False) for role in roles):
+            if limited and getattr(layer, "holds", False):
+                return None, []  # that limit counts holds, which no model does
+            peeled.append(layer)
+        elif is_neutral(layer):
+            limited |= limit_of(layer) is not None
+        else:
+            break
+    return model_of(layer), peeled
+
+
+def _traits(layer: Any) -> list[Any]:
+    """What tells a layer from others of its kind, without the episode that it is in."""
+    if is_neutral(layer):
+        return [] if limit_of(layer) is None else ["limit", limit_of(layer)]
+    if not isinstance(layer, gym.Wrapper):
+        if is_understood(layer):
+            return [layer.model.fingerprint, layer.horizon]
+        if layer.spec is not None:
+            arguments = {key: v for key, v in layer.spec.kwargs.items() if key != "render_mode"}
+            return [type(layer), limit_of(layer), arguments]
+    elif is_understood(layer) or type(layer).__module__.startswith("gymnasium."):
+        if isinstance(layer, gym.utils.RecordConstructorArgs):
+            return [type(layer), arguments_of(layer)]
+    running = ("env", "render_mode", "_cached_spec", "_np_random", "_np_random_seed")
+    return [type(layer), {key: v for key, v in vars(layer).items() if key not in running}]
+
+
+def arguments_of(wrapper: Env) -> dict[str, Any]:
+    """The arguments that a wrapper recorded. Its spec has them only around a registered env."""
+    return dict(getattr(wrapper, "_saved_kwargs", {}))

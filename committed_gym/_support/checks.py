@@ -81,6 +81,20 @@ def floats(name: str, values: ArrayLike) -> Floats:
         ) from None
 
 
+def indices(name: str, values: ArrayLike, count: float = math.inf) -> Ints:
+    """Return a copy of `values` as an array of whole numbers from 0 to below `count`."""
+    array = floats(name, values)
+    valid = (array >= 0) & (array < min(count, 2**62)) & (array == np.floor(array))
+    if not valid.all():
+        where = np.unravel_index(valid.argmin(), valid.shape)
+        span = "of at least 0" if count == math.inf else f"from 0 to {count - 1:,}"
+        raise ValueError(
+            f"{name}{''.join(f'[{i}]' for i in where)} must be a whole number {span}, "
+            f"got {array[where]:g}"
+        )
+    return array.astype(np.int64)
+
+
 def distributions(name: str, values: ArrayLike, shape: tuple[int, ...] | None = None) -> Floats:
     """Return `values` with its last axis normalised, if that axis holds probabilities."""
     array = floats(name, values)

@@ -6,15 +6,26 @@ file can hold that.
 
 from committed_gym.wrappers.aggregate import Aggregate
 from committed_gym.wrappers.commit import Commit
-from committed_gym.wrappers.memory import ChangeMemory, FirstObservationMemory, Memory, WindowMemory
+from committed_gym.wrappers.discretize import Discretize
+from committed_gym.wrappers.memory import (
+    ChangeMemory,
+    ControllerMemory,
+    FirstObservationMemory,
+    Memory,
+    WindowMemory,
+)
 from committed_gym.wrappers.options import Options
+from committed_gym.wrappers.writable_memory import WritableMemory
 
 __all__ = [
     "Aggregate",
     "ChangeMemory",
     "Commit",
+    "ControllerMemory",
+    "Discretize",
     "FirstObservationMemory",
     "Memory",
     "Options",
     "WindowMemory",
+    "WritableMemory",
 ]

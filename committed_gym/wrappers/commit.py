@@ -1,65 +1,161 @@
 """Commitment for any learner."""
 
-from typing import Any
+import copy
+from collections.abc import Mapping
+from typing import Any, SupportsFloat
 
-import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Discrete
-from gymnasium.utils import RecordConstructorArgs
 
-from committed_gym.task import Env, discount_of, episode_limit, terminal_of, understood
-from committed_gym.wrappers.common import Step, Wrapper
+from committed_gym._support import checks
+from committed_gym.model import Model
+from committed_gym.task import (
+    FOREIGN_HORIZON,
+    Env,
+    discount_of,
+    horizon_of,
+    layers,
+    terminal_of,
+    understood,
+)
+from committed_gym.wrappers.common import Layer, Step
 
 
 @understood
-class Commit(Wrapper, RecordConstructorArgs):
-    """One step repeats its action until the observation changes or the episode ends.
+class Commit(Layer):
+    """One step, a *hold*, repeats its action until the observation changes or the episode ends.
 
-    The reward is the sum over the repeats. `info["duration"]` counts them, and
-    `info["discounted_reward"]` is their sum at the env's discount. Where the env has no horizon,
-    a step gives up after 1,000 repeats.
+    A learner that discounts once for each hold still has the env's own objective. To that end a
+    hold pays its discounted sum of rewards, and one of d steps ends the episode with chance
+    1 - γ^(d - 1). At γ = 1 that is the plain sum, and no such end. `info["duration"]` is d.
+
+    Args:
+        env: Any env.
+        discount: γ, for a foreign env. By default the env's own discount, or else 1.
+
+    Attributes:
+        random_ends: Whether to draw those ends. Scores and played episodes discount instead.
+        repeats, all_repeats: How many steps the holds took beyond their first, in this episode
+            and in all.
+
+    >>> import gymnasium as gym
+    >>> env = Commit(gym.make("committed_gym/Corridor-v0", length=4))
+    >>> _ = env.reset(), env.step(1)
+    >>> _, reward, terminated, _, info = env.step(1)
+    >>> reward, terminated, info["duration"]
+    (1.0, True, 4)
     """
 
-    def __init__(self, env: Env) -> None:
-        RecordConstructorArgs.__init__(self)
-        super().__init__(env)
-        self.model = None
+    holds = True
+
+    def __init__(self, env: Env, discount: float | None = None) -> None:
+        given = None if discount is None else checks.real("discount", discount, 0, 1)
+        super().__init__(env, **({} if given is None else {"discount": given}))
+        own = discount_of(env)
+        if None not in (given, own) and given != own:
+            raise ValueError(f"this env's discount is {own:g}, so Commit cannot take {given:g}")
+        self.discount = own if given is None else given
         self.terminal = terminal_of(env)
-        self._limit = episode_limit(env)
-        self._discount = 1.0 if (discount := discount_of(env)) is None else discount
+        self.random_ends = True
+        self.repeats = self.all_repeats = 0
+        self._gamma = 1.0 if self.discount is None else self.discount
+        # With no limit a hold could last for ever. One that gives up changes no policy's value.
+        self._longest = horizon_of(env) or FOREIGN_HORIZON
+        self._within = Holds(env)
         self._discrete = isinstance(env.observation_space, Discrete)
         self._held: Any = None
+        self._paid = self._plain = 0.0
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Start an episode."""
         observation, info = self.env.reset(seed=seed, options=options)
-        self._hold(observation)
+        self._held, self.repeats = _frozen(observation), 0
         return observation, info
 
     def step(self, action: Any) -> Step:
         """Hold `action` for as long as nothing new is seen."""
-        total, discounted, weight, duration = 0.0, 0.0, 1.0, 0
+        paid, plain, weight, duration, within = 0.0, 0.0, 1.0, 0, self._within
         while True:
+            before = within.repeats() if within.layers else 0
             observation, reward, terminated, truncated, info = self.env.step(action)
-            total += float(reward)
-            discounted += weight * float(reward)
-            weight *= self._discount
+            paid += weight * float(reward)
+            plain += within.undiscounted(reward)
+            weight *= self._gamma
+            if within.layers and not self.random_ends:
+                weight *= self._gamma ** (within.repeats() - before)
             duration += 1
-            if terminated or truncated or duration >= self._limit or self._changed(observation):
-                self._hold(observation)
-                info = info | {"duration": duration, "discounted_reward": discounted}
-                return observation, total, terminated, truncated, info
+            seen = int(observation) if self._discrete else _frozen(observation)
+            if terminated or truncated or seen != self._held or duration >= self._longest:
+                break
+        self._held, self._paid, self._plain = seen, paid, plain
+        self.repeats += duration - 1
+        self.all_repeats += duration - 1
+        survival = self._gamma ** (duration - 1)
+        drawn = self.random_ends and survival < 1 and not terminated
+        info = info | {"duration": duration, "discounted_reward": paid}
+        if drawn and self.np_random.random() >= survival:
+            return observation if self.terminal is None else self.terminal, paid, True, False, info
+        return observation, paid, terminated, truncated, info
 
-    def _hold(self, observation: Any) -> None:
-        self._held = self._flat(observation)
 
-    def _changed(self, observation: Any) -> bool:
-        return bool(self._flat(observation) != self._held)
+class Holds:
+    """The `Commit` layers of a stack, as seen from outside it."""
 
-    def _flat(self, observation: Any) -> Any:
-        """A copy that compares by value, since an env may reuse its buffer."""
-        if self._discrete:
-            return int(observation)
-        return np.asarray(gym.spaces.flatten(self.observation_space, observation)).tolist()
+    def __init__(self, env: Env) -> None:
+        self.layers = [layer for layer in layers(env) if isinstance(layer, Commit)]
+
+    def draw_ends(self, drawn: bool) -> None:
+        """Turn the random ends on or off."""
+        for layer in self.layers:
+            layer.random_ends = drawn
+
+    def repeats(self) -> int:
+        """How many more steps the env within has taken in this episode than the stack."""
+        return sum(layer.repeats for layer in self.layers)
+
+    def undiscounted(self, reward: SupportsFloat) -> float:
+        """The plain sum behind the latest reward, unless an outer wrapper has changed that."""
+        if self.layers and reward == self.layers[0]._paid:
+            return self.layers[0]._plain
+        return float(reward)
+
+
+def committed(model: Model) -> Model:
+    """A model in which each reactive policy, random or not, earns what it does under `Commit`.
+
+    After the model's states comes a copy for each action that is being held. There the choice of
+    the policy makes no difference.
+    """
+    states, actions = model.n_states, model.n_actions
+    held, state, chosen = np.indices((actions + 1, states, actions)).reshape(3, -1)
+    source, edge = model.transitions_of(state * actions + np.where(held, held - 1, chosen))
+    target = model.next_state[edge]
+    stays = model.observations[target] == model.features[model.state[edge]]
+    following = np.where(stays, (model.action[edge] + 1) * states + target, target)
+    return model.replace(
+        state=source // actions,
+        action=chosen[source],
+        probability=model.probability[edge],
+        next_state=np.where(target == states, (actions + 1) * states, following),
+        reward=model.reward[edge],
+        start=np.append(model.start, np.zeros(actions * states)),
+        features=np.tile(model.features, actions + 1),
+        n_features=model.n_features,
+        positions=None,
+        state_names=None,
+    )
+
+
+def _frozen(observation: Any) -> Any:
+    """A copy that compares by value, since an env may reuse its buffer."""
+    if isinstance(observation, np.ndarray):
+        return observation.item() if observation.ndim == 0 else (observation + 0).tobytes()
+    if isinstance(observation, Mapping):
+        return {key: _frozen(part) for key, part in observation.items()}
+    if isinstance(observation, tuple | list):
+        return [_frozen(part) for part in observation]
+    return (
+        _frozen(np.asarray(observation)) if hasattr(observation, "ndim") else copy.copy(observation)
+    )

@@ -1,32 +1,88 @@
 """What the wrappers share."""
 
+from collections.abc import Sequence
 from typing import Any, SupportsFloat, TypeAlias
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Discrete
+from gymnasium.utils import RecordConstructorArgs
 
 from committed_gym._support import checks
-from committed_gym.model import MAX_STATES
-from committed_gym.task import Env, terminal_of
+from committed_gym._support.numbering import MAX_NUMBERED, Numbering, Register, Whole, numbering_of
+from committed_gym.model import MAX_STATES, Model
+from committed_gym.task import Env, layers, passes_observations, terminal_of
 
 Step: TypeAlias = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
-Wrapper: TypeAlias = gym.Wrapper[Any, Any, Any, Any]
 
 
-def indices_of(wrapper: Wrapper, kind: str, space: gym.Space[Any]) -> range:
-    if not isinstance(space, Discrete):
-        advice = ". Map them to features with Aggregate first" if kind == "observations" else ""
-        raise ValueError(f"{type(wrapper).__name__} needs Discrete {kind}, got {space}{advice}")
-    checks.whole(f"the number of {kind}", space.n, 1, MAX_STATES + 1)
-    return range(int(space.start), int(space.start + space.n))
+class Layer(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
+    """One of this package's wrappers. `arguments` are those from which a spec makes it again.
+
+    Attributes:
+        model: The model of the stack up to here, if it has one.
+        terminal: The observation that is shown on termination alone, if there is one.
+        register: The indices given out so far, if observations are numbered as they occur.
+    """
+
+    model: Model | None = None
+    terminal: int | None = None
+    register: Register | None = None
+
+    def __init__(self, env: Env, **arguments: Any) -> None:
+        RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **arguments)
+        gym.Wrapper.__init__(self, env)
+
+    @property
+    def spec(self) -> EnvSpec | None:  # type: ignore[override]
+        """The env's spec, which names this wrapper by its public path."""
+        spec = super().spec
+        if spec is not None and type(self).__module__.startswith(f"{__package__}."):
+            spec.additional_wrappers[-1].entry_point = f"{__package__}:{type(self).__name__}"
+        return spec
+
+    def renumber(self, keys: Sequence[int]) -> None:
+        """Take over the numbering of another copy of this wrapper."""
+        self.register = Register(keys)
+
+    def _show(self, features: int) -> None:
+        """Show this many features, and one more index if the env has a terminal observation."""
+        self.terminal = None if terminal_of(self.env) is None else features
+        self.observation_space = Discrete(features + (self.terminal is not None))
 
 
-def observations_of(wrapper: Wrapper) -> range:
-    """What the wrapped env can show, without its terminal observation."""
-    observations = indices_of(wrapper, "observations", wrapper.env.observation_space)
-    return observations if terminal_of(wrapper.env) is None else observations[:-1]
+def observations_of(env: Env, user: str) -> Numbering:
+    """The numbering of an env's observations, without the terminal one."""
+    numbering = numbering_of(env.observation_space)
+    if numbering is None:
+        raise ValueError(
+            f"{user} needs Discrete observations, or others that are finite, got "
+            f"{checks.printable(env.observation_space)[:300]}. Map them to features with "
+            "committed_gym.wrappers.Aggregate"
+        )
+    if isinstance(numbering, Whole):
+        return Whole(numbering.first, numbering.size - (terminal_of(env) is not None))
+    return numbering
 
 
-def feature_space(env: Env, size: int) -> tuple[Discrete[Any], int | None]:
-    """A space of `size` features, and one more index if `env` has a terminal observation."""
-    return (Discrete(size), None) if terminal_of(env) is None else (Discrete(size + 1), size)
+def actions_of(env: Env, user: str) -> Numbering:
+    """The numbering of an env's actions."""
+    numbering = numbering_of(env.action_space)
+    if numbering is None:
+        raise ValueError(
+            f"{user} needs Discrete actions, or others that are finite, got {env.action_space}"
+        )
+    if numbering.size > MAX_STATES:
+        raise ValueError(f"{env.action_space} is past the limit of {MAX_STATES:,} actions")
+    return numbering
+
+
+def too_many_to_list(numbering: Numbering) -> bool:
+    """Whether observations must be numbered as they occur."""
+    return numbering.size > (MAX_STATES if isinstance(numbering, Whole) else MAX_NUMBERED)
+
+
+def register_of(env: Env) -> Register | None:
+    """The register behind an env's observations, if they are numbered as they occur."""
+    source = next(layer for layer in layers(env) if not passes_observations(layer))
+    return source.register if isinstance(source, Layer) else None

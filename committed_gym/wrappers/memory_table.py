@@ -9,17 +9,20 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from committed_gym.model import Model
+from committed_gym._support.numbering import MAX_NUMBERED
+from committed_gym.model import MAX_STATES, Model
 
-Start: TypeAlias = Callable[[int], Hashable]
-Update: TypeAlias = Callable[[Any, int, int], Hashable]
+Start: TypeAlias = Callable[[Any], Hashable]
+Update: TypeAlias = Callable[[Any, Any, Any], Hashable]
 
-#: The most values that a memory may take.
-MAX_MEMORIES = 200_000
 #: The most updates in a row that may each give a new value. A whole history never stops growing.
 MAX_DEPTH = 5_000
 #: The most transitions that a memory's table, or its product with a model, may have.
 MAX_UPDATES = 5_000_000
+
+
+class TooLargeError(ValueError):
+    """A memory has too many values to list."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,7 +32,7 @@ class MemoryTable:
     Attributes:
         values: The memories, sorted if they can be. The terminal index is `len(values)`.
         first: The index after an episode's first observation.
-        moves: `moves[index][action][observation]` is the next index.
+        moves: `moves[index][action][observation]` is the next index. All three count from 0.
         model: The product with the model from which this table was made, if there was one.
     """
 
@@ -45,32 +48,29 @@ class MemoryTable:
 class _Explorer:
     """Numbers memories as they turn up, and refuses a memory that grows too large."""
 
-    def __init__(self, start: Start, update: Update, actions: range) -> None:
-        self.start, self.update, self.actions = start, update, actions
+    def __init__(
+        self, start: Start, update: Update, seen: Sequence[Any], actions: Sequence[Any]
+    ) -> None:
+        self.start, self.update, self.seen, self.actions = start, update, seen, actions
         self.values: list[Hashable] = []
         self.moves: list[list[dict[int, int]]] = []
         self._depths: list[int] = []
         self._indices: dict[Hashable, int] = {}
 
     def begin(self, observations: Iterable[int]) -> dict[int, int]:
-        return {seen: self._index(self.start(seen), 0) for seen in observations}
+        return {seen: self._index(self.start(self.seen[seen]), 0) for seen in observations}
 
     def move(self, index: int, action: int, observation: int) -> int:
         known = self.moves[index][action]
         if observation not in known:
-            value = self.update(self.values[index], self.actions[action], observation)
+            value = self.update(self.values[index], self.actions[action], self.seen[observation])
             known[observation] = self._index(value, self._depths[index] + 1)
         return known[observation]
 
     def _index(self, value: Hashable, depth: int) -> int:
-        try:
-            index = self._indices.setdefault(value, len(self.values))
-        except TypeError:
-            raise TypeError(
-                f"a memory must be hashable, such as a tuple, got {reprlib.repr(value)}"
-            ) from None
+        index = self._indices.setdefault(checked(value), len(self.values))
         if index == len(self.values):
-            _limit(index + 1, MAX_MEMORIES, "values")
+            _limit(index + 1, MAX_NUMBERED, "values")
             _limit(depth, MAX_DEPTH, "new values in a row")
             self.values.append(value)
             self.moves.append([{} for _ in self.actions])
@@ -97,10 +97,10 @@ class _Explorer:
 
 
 def tabulate_spaces(
-    start: Start, update: Update, observations: range, actions: range, terminal: int | None
+    start: Start, update: Update, seen: Sequence[Any], actions: Sequence[Any], terminal: int | None
 ) -> MemoryTable:
     """The table for an env in which any observation may follow any action."""
-    explorer = _Explorer(start, update, actions)
+    explorer, observations = _Explorer(start, update, seen, actions), range(len(seen))
     _limit(len(observations) * len(actions), MAX_UPDATES, "transitions")
     first = explorer.begin(observations)
     for index, _ in enumerate(explorer.values):
@@ -111,9 +111,11 @@ def tabulate_spaces(
     return MemoryTable(*explorer.finish(first, terminal)[1:], model=None)
 
 
-def tabulate_model(start: Start, update: Update, model: Model) -> MemoryTable:
+def tabulate_model(
+    start: Start, update: Update, model: Model, name: Callable[[Model, Any], str] | None = None
+) -> MemoryTable:
     """The table of the memories that can occur in a model, and the model of (state, memory)."""
-    explorer = _Explorer(start, update, range(model.n_actions))
+    explorer = _Explorer(start, update, range(model.n_features), range(model.n_actions))
     shown = model.observations.tolist()
     spans = list(pairwise(model.offsets[:: model.n_actions].tolist()))
     edges = list(zip(model.action.tolist(), model.next_state.tolist(), strict=True))
@@ -134,6 +136,7 @@ def tabulate_model(start: Start, update: Update, model: Model) -> MemoryTable:
             if index == len(pairs):
                 pairs.append(pair)
         _limit(len(targets), MAX_UPDATES, "transitions")
+        _limit(len(pairs), MAX_STATES, "states")
     rank, values, first, moves = explorer.finish(first, model.n_features)
 
     states, memories = np.array(pairs).T
@@ -152,7 +155,7 @@ def tabulate_model(start: Start, update: Update, model: Model) -> MemoryTable:
         discount=model.discount,
         default_horizon=model.default_horizon,
         positions=None if model.positions is None else model.positions[states[order]],
-        feature_names=[reprlib.repr(value) for value in values],
+        feature_names=name and [name(model, value) for value in values],
         action_names=model.action_names,
     )
     return MemoryTable(values, first, moves, product)
@@ -168,9 +171,17 @@ def keep_first_observation(memory: tuple[int, int], _: int, observation: int) ->
     return memory[0], observation
 
 
+def checked(memory: Any) -> Hashable:
+    """`memory`, if it can be one."""
+    try:
+        hash(memory)
+    except TypeError:
+        raise TypeError(
+            f"a memory must be hashable, such as a tuple, got {reprlib.repr(memory)}"
+        ) from None
+    return memory  # type: ignore[no-any-return]
+
+
 def _limit(count: int, limit: int, what: str) -> None:
     if count > limit:
-        raise ValueError(
-            f"this memory is past the limit of {limit:,} {what}. Remember less, or aggregate the "
-            "observations first"
-        )
+        raise TooLargeError(f"this memory is past the limit of {limit:,} {what}")

@@ -6,44 +6,49 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Discrete
-from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import ArrayLike
 
 from committed_gym._support import checks
 from committed_gym._support.checks import Floats, action_index
 from committed_gym.model import Model
 from committed_gym.task import Env, model_of, terminal_of, understood
-from committed_gym.wrappers.common import indices_of
+from committed_gym.wrappers.common import Layer, actions_of
 
 
 @understood
-class Options(gym.ActionWrapper[Any, Any, Any], RecordConstructorArgs):
+class Options(Layer, gym.ActionWrapper[Any, Any, Any]):
     """Action i draws one of the env's actions from `distributions[i]`, afresh at every step.
 
     These are EVM's options. With them a deterministic policy can act at random.
+
+    Args:
+        env: An env with finitely many actions.
+        distributions: For each option, the chance of each of the env's actions.
+
+    >>> Options(gym.make("committed_gym/ShortCorridor-v0"), [[0.5, 0.5]]).action_space
+    Discrete(1)
     """
 
     def __init__(self, env: Env, distributions: ArrayLike) -> None:
         given = checks.floats("distributions", distributions)
-        RecordConstructorArgs.__init__(self, distributions=given.tolist())
-        super().__init__(env)
-        self._actions = indices_of(self, "actions", env.action_space)
-        shape = (len(np.atleast_2d(given)), len(self._actions))
+        super().__init__(env, distributions=given.tolist())
+        self._actions = actions_of(env, "Options")
+        shape = (len(np.atleast_2d(given)), int(self._actions.size))
         options = checks.distributions("distributions", given, shape)
         cumulative = options.cumsum(axis=1)
         self._cumulative = (cumulative / cumulative[:, -1:]).tolist()
         self.action_space = Discrete(len(options))
         model = model_of(env)
-        self.model = None if model is None else with_options(model, options)
+        self.model = None if model is None else _with_options(model, options)
         self.terminal = terminal_of(env)
 
-    def action(self, action: Any) -> int:
+    def action(self, action: Any) -> Any:
         """Draw from an option, with the env's own generator."""
         cumulative = self._cumulative[action_index(action, len(self._cumulative))]
-        return self._actions[bisect_right(cumulative, self.np_random.random())]
+        return self._actions.value(bisect_right(cumulative, self.np_random.random()))
 
 
-def with_options(model: Model, options: Floats) -> Model:
+def _with_options(model: Model, options: Floats) -> Model:
     """The model whose action i is a draw from the distribution `options[i]`."""
     option, action = np.nonzero(options)
     rows = np.arange(model.n_states)[:, None] * model.n_actions + action

@@ -113,5 +113,5 @@ def _policies(job: Job, policies: list[Any]) -> dict[str, Any]:
     if all(type(policy) is TablePolicy for policy in policies):
         rows = None if job.source.model is None else job.source.model.n_features
         q = np.array([policy.q[:rows] for policy in policies])
-        return {"q": q, "first": (policies[0].first_observation, policies[0].first_action)}
+        return {"q": q, "first": (policies[0].spaces.observations.first, policies[0].spaces.actions.first)}
     return {"policies": policies}

@@ -44,7 +44,7 @@ def exact_table(policy: Policy, source: EnvSource) -> Floats | None:
         return None
     first_observation, first_action, _ = discrete_spaces(source.sample)
     check_table("the policy's table", policy.q.shape, source.sample)
-    if (policy.first_observation, policy.first_action) != (first_observation, first_action):
+    if (policy.spaces.observations.first, policy.spaces.actions.first) != (first_observation, first_action):
         raise ValueError(
             f"this env needs TablePolicy(q, first_observation={first_observation}, "
             f"first_action={first_action})"
@@ -57,7 +57,7 @@ def mean_return(policy: Policy, source: EnvSource, episodes: int, seed: int) -> 
     env_seed: int | None = streams.derived_seed(seed, streams.SCORING_ENV)
     if type(policy) is TablePolicy:  # whatever ties it has broken so far must not matter
         ties = streams.derived_seed(seed, streams.SCORING_ENV, 1)
-        policy = TablePolicy(policy.q, policy.first_observation, policy.first_action, ties)
+        policy = policy.seeded(ties)
     discount = discount_of(source.sample)
     total = 0.0
     with closing(source()) as env:

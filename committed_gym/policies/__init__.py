@@ -1,0 +1,23 @@
+"""Policies as data: a table, a table of chances, and a controller with a memory.
+
+Whatever makes one can hand it to whatever takes one: `score`, `evaluate`, `draw` or a `Run`.
+"""
+
+from committed_gym.policies.controller import Controller
+from committed_gym.policies.finite import FinitePolicy, Form
+from committed_gym.policies.forms import as_policy, form_of
+from committed_gym.policies.protocol import Policy
+from committed_gym.policies.stochastic import StochasticPolicy
+from committed_gym.policies.table import TablePolicy, greedy
+
+__all__ = [
+    "Controller",
+    "FinitePolicy",
+    "Form",
+    "Policy",
+    "StochasticPolicy",
+    "TablePolicy",
+    "as_policy",
+    "form_of",
+    "greedy",
+]

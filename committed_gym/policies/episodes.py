@@ -1,0 +1,59 @@
+"""Plays a policy's episodes, as scores and pictures need them."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from committed_gym.policies.forms import as_policy
+from committed_gym.policies.protocol import Policy
+from committed_gym.task import Env, discount_of
+from committed_gym.wrappers.commit import Holds
+from committed_gym.wrappers.learned_state import restore
+
+
+class Moment(NamedTuple):
+    """An episode just after its reset, with no action yet, or just after a step.
+
+    Attributes:
+        action, reward: Those of the step.
+        observation: What is seen now.
+        total: The discounted return so far.
+    """
+
+    action: Any
+    reward: float
+    observation: Any
+    terminated: bool
+    truncated: bool
+    total: float
+
+
+def equip(env: Env, policy: Policy) -> None:
+    """Put into an env's wrappers what they had learned when a policy was trained under them."""
+    restore(env, getattr(policy, "wrapper_state", None) or {})
+
+
+def play(policy: Any, env: Env, seed: int | None = None) -> Iterator[Moment]:
+    """One episode on `env` itself, which can be rendered at each moment. It may have no end."""
+    acting = as_policy(policy, env)
+    equip(env, acting)
+    return moments(acting, env, seed)
+
+
+def moments(policy: Policy, env: Env, seed: int | None) -> Iterator[Moment]:
+    """`play`, for a policy that is known to fit. It discounts in place of `Commit`'s random ends."""
+    holds, discount = Holds(env), discount_of(env)
+    discount = 1.0 if discount is None else discount
+    holds.draw_ends(False)
+    try:
+        observation = env.reset(seed=seed)[0]
+        policy.reset()
+        total, steps, terminated, truncated = 0.0, 0, False, False
+        yield Moment(None, 0.0, observation, False, False, total)
+        while not (terminated or truncated):
+            weight = 1.0 if discount == 1 else discount ** (steps + holds.repeats())
+            action = policy(observation)
+            observation, reward, terminated, truncated, _ = env.step(action)
+            total, steps = total + weight * float(reward), steps + 1
+            yield Moment(action, float(reward), observation, terminated, truncated, total)
+    finally:
+        holds.draw_ends(True)

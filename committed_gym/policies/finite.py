@@ -1,0 +1,186 @@
+"""What a table, a table of chances and a controller share: they are one thing at several sizes."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from committed_gym._support import checks, terminal
+from committed_gym._support.checks import Floats, Ints
+from committed_gym._support.numbering import Whole, hashable
+from committed_gym.model import Model
+from committed_gym.policies.spaces import Spaces
+from committed_gym.policies.storage import Arrays, Storable, from_json, to_json
+from committed_gym.task import Env, task_of
+
+_SHOWN = 60
+
+
+class Form(NamedTuple):
+    """Any finite policy. From memory 0: act by `chances[m, z]`, and then m = `memories[m, z]`."""
+
+    chances: Floats
+    memories: Ints
+
+
+class Names(NamedTuple):
+    """Words for features and actions."""
+
+    features: Sequence[str] | None = None
+    actions: Sequence[str] | None = None
+
+    @classmethod
+    def of(cls, env: Env | Model) -> Names:
+        """Those of an env's model, if it has one."""
+        task = task_of(env)
+        model = task.model or task.beneath_commit
+        return cls() if model is None else cls(model.feature_names, model.action_names)
+
+
+class FinitePolicy(Storable, ABC):
+    """A policy with a row for each feature. It prints as a table.
+
+    Attributes:
+        spaces: Which observation each row stands for, and which action each column.
+        names: The words with which it prints.
+    """
+
+    spaces = Spaces()
+    names = Names()
+    _seed = 0
+    _random: np.random.Generator | None = None
+
+    @property
+    @abstractmethod
+    def n_rows(self) -> int:
+        """The number of observations that have a row."""
+
+    @abstractmethod
+    def form(self, features: int, actions: int) -> Form:
+        """The policy for a problem of this size. Raises if it does not fit."""
+
+    @abstractmethod
+    def _lines(self) -> Iterator[dict[str, Any]]: ...
+
+    @abstractmethod
+    def _first_rows(self, count: int) -> None: ...
+
+    def reset(self) -> None:
+        """Forget the episode so far. Random choices go on where they were."""
+
+    def named(self, env: Env | Model) -> Self:
+        """A copy that prints with the names of an env's features and actions.
+
+        Args:
+            env: An env, or its model.
+
+        Returns:
+            The copy.
+        """
+        named = copy.copy(self)
+        named.names = Names.of(env)
+        return named
+
+    def on(self, env: Env, keys: tuple[int, ...] | None = None) -> Self:
+        """A copy that takes an env's own observations, such as tuples, and gives its own actions.
+
+        Args:
+            env: An env whose spaces `Discretize` numbers as this policy's rows and columns.
+            keys: Where observations were numbered as they occurred, the key of each row.
+
+        Returns:
+            The copy.
+        """
+        fitted = self.named(env)
+        fitted.spaces = Spaces.of(env, keys)
+        if keys is not None:
+            fitted._first_rows(max(1, len(keys)))
+        return fitted
+
+    def seeded(self, seed: int) -> Self:
+        """A copy whose random choices start afresh.
+
+        Args:
+            seed: Their seed.
+
+        Returns:
+            The copy.
+        """
+        fresh = copy.copy(self)
+        fresh._seed, fresh._random = checks.whole("seed", seed, 0), None
+        return fresh
+
+    def rows(self) -> list[dict[str, Any]]:
+        """The table that it prints as.
+
+        Returns:
+            A dict for each line.
+        """
+        return list(self._lines())
+
+    def __repr__(self) -> str:
+        lines = list(itertools.islice(self._lines(), _SHOWN + 1))
+        more = "\n... rows() has them all" * (len(lines) > _SHOWN)
+        return f"{type(self).__name__}\n{terminal.table(lines[:_SHOWN])}{more}"
+
+    def _row(self, observation: Any) -> int | None:
+        """None for the terminal observation, and for one that training never met."""
+        row = self.spaces.row(observation)
+        if row is not None and row > self.n_rows:
+            raise ValueError(
+                f"this policy has rows for {self.n_rows} observations, but not for {observation!r}"
+            )
+        return None if row == self.n_rows else row
+
+    def _uniform(self) -> float:
+        self._random = self._random or np.random.default_rng(self._seed)
+        return self._random.random()
+
+    def _feature_name(self, row: int) -> str:
+        if self.names.features is not None:
+            return self.names.features[row] if row < len(self.names.features) else "(the end)"
+        numbered = self.spaces.keys is not None
+        return str(row if numbered else hashable(self.spaces.observations.value(row)))
+
+    def _action_name(self, column: int) -> str:
+        if self.names.actions is not None and column < len(self.names.actions):
+            return self.names.actions[column]
+        return str(hashable(self.spaces.actions.value(column)))
+
+    def _by_action(self, values: Floats) -> dict[str, str]:
+        """A cell for each action, under headings that all differ."""
+        names = [self._action_name(column) for column in range(len(values))]
+        if len({"feature", "action", *names}) < len(names) + 2:
+            names = [f"{column}: {name}" for column, name in enumerate(names)]
+        return {name: f"{value:.4g}" for name, value in zip(names, values, strict=True)}
+
+    def _details(self) -> dict[str, NDArray[Any]]:
+        return {"details": from_json({"spaces": self.spaces.to_data(), "names": self.names})}
+
+    def _with_details(self, arrays: Arrays) -> Self:
+        details = to_json(arrays["details"])
+        self.spaces, self.names = Spaces.from_data(details["spaces"]), Names(*details["names"])
+        return self
+
+
+def fitted(name: str, table: Floats, features: int, actions: int) -> Floats:
+    """A table without its terminal row, if it has the right shape with or without one."""
+    if table.shape not in ((features, actions), (features + 1, actions)):
+        raise ValueError(f"{name} must have shape {(features, actions)}, got {table.shape}")
+    return table[:features]
+
+
+def reactive(chances: Floats) -> Form:
+    """The form of a policy with no memory."""
+    return Form(chances[None], np.zeros((1, len(chances)), dtype=np.int64))
+
+
+def shifted(first_observation: int, first_action: int) -> Spaces:
+    """`Discrete` spaces that start here."""
+    return Spaces(Whole(int(first_observation)), Whole(int(first_action)))

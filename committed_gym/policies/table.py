@@ -1,0 +1,116 @@
+"""The policy that is greedy in a table of action values."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from committed_gym._support import checks
+from committed_gym._support.checks import Bools, Floats
+from committed_gym._support.numbering import numbering_of
+from committed_gym.policies.finite import FinitePolicy, Form, fitted, reactive, shifted
+from committed_gym.policies.storage import Arrays, storable
+from committed_gym.task import Env
+from committed_gym.wrappers.common import actions_of, observations_of, register_of, too_many_to_list
+
+
+def greedy(q: Floats) -> Bools:
+    """Which actions have the highest value, along the last axis of a table or a stack of them."""
+    best: Bools = q == q.max(axis=-1, keepdims=True)
+    return best
+
+
+def evenly(chosen: Bools) -> Floats:
+    """Equal chances for the chosen actions, along the last axis."""
+    chances: Floats = chosen / chosen.sum(axis=-1, keepdims=True)
+    return chances
+
+
+@storable("table")
+class TablePolicy(FinitePolicy):
+    """Greedy in a copy of a table of action values. Tied actions are equally likely.
+
+    Args:
+        q: A row for each observation, with or without the terminal one.
+        first_observation: The `start` of the env's observation space.
+        first_action: The `start` of the env's action space.
+        seed: Seeds the choice among tied actions.
+
+    >>> policy = TablePolicy([[0.0, 1.0], [2.0, -1.0]])
+    >>> policy(0), policy(1)
+    (1, 0)
+    """
+
+    def __init__(
+        self, q: ArrayLike, first_observation: int = 0, first_action: int = 0, seed: int = 0
+    ) -> None:
+        self.q = checks.floats("q", q)
+        if self.q.ndim != 2 or self.q.size == 0:
+            raise ValueError(f"q must have shape (observations, actions), got {self.q.shape}")
+        if not (np.isfinite(self.q).all() or np.isfinite(self.q.max(axis=1)).all()):
+            raise FloatingPointError("Q has diverged to inf or NaN")
+        self.q.flags.writeable = False
+        if first_observation or first_action:
+            self.spaces = shifted(first_observation, first_action)
+        self._seed = seed
+        self._best: dict[int | None, list[int]] = {}
+
+    @classmethod
+    def from_function(cls, act: Callable[[Any], Any], env: Env) -> Self:
+        """Tabulate a function from observation to action, such as another library's policy.
+
+        Args:
+            act: The function. It is called once for each observation.
+            env: An env with finite observations and actions.
+
+        Returns:
+            The table that takes the same actions.
+        """
+        observations_of(env, "A table")
+        seen, taken = numbering_of(env.observation_space), actions_of(env, "A table")
+        if seen is None or too_many_to_list(seen):
+            raise ValueError(f"{env} has too many observations to list. Wrap it in Discretize")
+        register = register_of(env)
+        keys = None if register is None else tuple(register.numbers)
+        q = np.zeros((int(seen.size) if keys is None else max(1, len(keys)), int(taken.size)))
+        for row in range(len(q)):
+            q[row, taken.index(act(seen.value(row)))] = 1
+        return cls(q).on(env, keys)
+
+    @property
+    def n_rows(self) -> int:
+        """The number of observations that have a row."""
+        return len(self.q)
+
+    def __call__(self, observation: Any, /) -> Any:
+        """One of the best actions for this observation."""
+        best = self._best.get(row := self._row(observation))
+        if best is None:
+            values = np.zeros(self.q.shape[1]) if row is None else self.q[row]
+            best = self._best[row] = np.flatnonzero(greedy(values)).tolist()
+        return self.spaces.actions.value(best[int(self._uniform() * len(best)) if best[1:] else 0])
+
+    def form(self, features: int, actions: int) -> Form:
+        """The policy for a problem of this size. Raises if it does not fit."""
+        return reactive(evenly(greedy(fitted("the policy's table", self.q, features, actions))))
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        """All that a file needs."""
+        return {"q": self.q} | self._details()
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        """The inverse of `to_arrays`. Format 1 had only where the spaces start."""
+        if "first" in arrays:
+            return cls(arrays["q"], *arrays["first"])
+        return cls(arrays["q"])._with_details(arrays)
+
+    def _first_rows(self, count: int) -> None:
+        self.q, self._best = self.q[:count].copy(), {}
+        self.q.flags.writeable = False
+
+    def _lines(self) -> Iterator[dict[str, Any]]:
+        for row, values in enumerate(self.q):
+            best = " or ".join(map(self._action_name, np.flatnonzero(greedy(values)).tolist()))
+            yield {"feature": self._feature_name(row), "action": best} | self._by_action(values)

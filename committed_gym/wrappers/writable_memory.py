@@ -1,0 +1,99 @@
+"""A memory that the agent writes, so that a reactive learner can learn what to remember."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from committed_gym._support import checks
+from committed_gym._support.checks import action_index
+from committed_gym._support.indexing import MAX_TRANSITIONS
+from committed_gym.model import MAX_STATES, Model
+from committed_gym.task import Env, model_of, understood
+from committed_gym.wrappers.common import Layer, Step, actions_of, observations_of
+from committed_gym.wrappers.discretize import indexed
+
+
+@understood
+class WritableMemory(Layer):
+    """The agent sees a memory beside the observation, and each action also picks the next memory.
+
+    Each episode starts with memory 0. The observation is `memory * features + observation`, and the
+    action is `next_memory * actions + action`. `Controller.from_table` turns a table that was
+    learned here into a policy for the env within.
+
+    Args:
+        env: An env with finite observations and actions.
+        size: The number of memory states.
+
+    Attributes:
+        memory: The present memory.
+
+    >>> import gymnasium as gym
+    >>> WritableMemory(gym.make("committed_gym/TMaze-v0"), 2).action_space
+    Discrete(8)
+    """
+
+    remembers = True
+
+    def __init__(self, env: Env, size: int) -> None:
+        self.size = checks.whole("size", size, 1, MAX_STATES)
+        super().__init__(indexed(env, "WritableMemory"), size=self.size)
+        self.discretized = self.env is not env
+        self.features = int(observations_of(self.env, "WritableMemory").size)
+        self.actions = int(actions_of(self.env, "WritableMemory").size)
+        for name, count in ("features", self.features), ("actions", self.actions):
+            checks.whole(f"size × {name}", self.size * count, 1, MAX_STATES)
+        self._show(self.size * self.features)
+        self.action_space = Discrete(self.size * self.actions)
+        self.memory = 0
+        if (model := model_of(env)) is not None:
+            self.model = _product(model, self.size)
+            self.state_memory = self.model.features // self.features
+            self.memory_names = [f"memory {memory}" for memory in range(self.size)]
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[int, dict[str, Any]]:
+        """Start an episode with memory 0."""
+        observation, info = self.env.reset(seed=seed, options=options)
+        self.memory = 0
+        return int(observation), info
+
+    def step(self, action: Any) -> Step:
+        """Act in the env, and write the memory."""
+        memory, action = divmod(action_index(action, self.size * self.actions), self.actions)
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self.memory, seen = memory, int(observation)
+        shown = self.terminal if seen == self.features else memory * self.features + seen
+        return shown, reward, terminated, truncated, info
+
+
+def _product(model: Model, size: int) -> Model:
+    """The model whose state is `memory * states + state`."""
+    states, actions = model.n_states, model.n_actions
+    checks.whole("size × states", size * states, 1, MAX_STATES)
+    checks.whole("size² × transitions", size**2 * len(model.row), 1, MAX_TRANSITIONS)
+    memory, written, edge = np.indices((size, size, len(model.row))).reshape(3, -1)
+    target, memories = model.next_state[edge], range(size)
+    return Model(
+        state=memory * states + model.state[edge],
+        action=written * actions + model.action[edge],
+        probability=model.probability[edge],
+        next_state=np.where(target == states, size * states, written * states + target),
+        reward=model.reward[edge],
+        start=np.append(model.start, np.zeros((size - 1) * states)),
+        features=(np.arange(size)[:, None] * model.n_features + model.features).ravel(),
+        discount=model.discount,
+        n_features=size * model.n_features,
+        default_horizon=model.default_horizon,
+        positions=None if model.positions is None else np.tile(model.positions, (size, 1)),
+        feature_names=[
+            f"{model.name('feature', z)}, memory {m}"
+            for m in memories
+            for z in range(model.n_features)
+        ],
+        action_names=[
+            f"{model.name('action', u)}, write {m}" for m in memories for u in range(actions)
+        ],
+    )
