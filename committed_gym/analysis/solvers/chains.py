@@ -3,43 +3,84 @@
 import numpy as np
 
 from committed_gym._support.checks import Bools, Floats, Ints
-from committed_gym._support.compiled import helper, jit
+from committed_gym._support.compiled import helper, inline
 from committed_gym.analysis.solvers.linear import solve_block
-from committed_gym.analysis.solvers.process import CANCELS, Process
+from committed_gym.analysis.solvers.process import Process
+from committed_gym.analysis.solvers.tiers import by_edges, tiered
+from committed_gym.analysis.solvers.tolerance import CANCELS, ROUNDING
 
 # numba would compile the solver once more for each literal True or False.
 _FORWARD, _TRANSPOSED = np.False_, np.True_
 
 
-@jit
+@tiered(by_edges)
 def chain_of(process: Process, share: Floats) -> Process:
     """The chain in which each state takes each of its choices with the chance in `share`."""
-    size, edges = len(process.first) - 1, 0
+    size = len(process.first) - 1
+    chain = _blank(size, _edges_under(process, share))
+    for state in range(size):
+        _append(chain, state, process, state, share, 0)
+    return chain
+
+
+@tiered(lambda process, labels, chances, _: by_edges(process) * len(chances))
+def chain_with_memory(process: Process, labels: Ints, chances: Floats, memories: Ints) -> Process:
+    """The chain of a policy's `Form` on a model's process. Its states are (memory, state)."""
+    (size, _, actions), root = chances.shape, len(process.first) - 2
+    shares, edges = np.empty((size, len(process.leak))), 0
+    for memory in range(size):
+        flat = chances[memory].reshape(-1)
+        for choice in range(len(labels)):
+            shares[memory, choice] = flat[labels[choice]]
+        shares[memory, len(labels)] = memory == 0
+        edges += _edges_under(process, shares[memory])
+    chain = _blank(size * root + 1, edges)
+    for memory in range(size):
+        share = shares[memory]
+        for state in range(root):
+            following = memories[memory, labels[state * actions] // actions]
+            _append(chain, memory * root + state, process, state, share, following * root)
+    _append(chain, size * root, process, root, shares[0], 0)
+    return chain
+
+
+@helper
+def _edges_under(process: Process, share: Floats) -> int:
+    edges = 0
     for choice in range(len(share)):
         if share[choice] > 0:
             edges += process.offsets[choice + 1] - process.offsets[choice]
+    return edges
+
+
+@helper
+def _blank(size: int, edges: int) -> Process:
     first, offsets = np.empty(size + 1, np.int64), np.empty(size + 1, np.int64)
+    first[0] = offsets[0] = 0
     target, weight = np.empty(edges, np.int64), np.empty(edges)
-    leak, reward = np.zeros(size), np.zeros(size)
-    first[0] = offsets[0] = edges = 0
-    for state in range(size):
-        gross = 0.0
-        for choice in range(process.first[state], process.first[state + 1]):
-            if share[choice] > 0:
-                gross += share[choice] * abs(process.reward[choice])
-                leak[state] += share[choice] * process.leak[choice]
-                reward[state] += share[choice] * process.reward[choice]
-                for edge in range(process.offsets[choice], process.offsets[choice + 1]):
-                    target[edges] = process.target[edge]
-                    weight[edges] = share[choice] * process.weight[edge]
-                    edges += 1
-        if abs(reward[state]) < CANCELS * gross:
-            reward[state] = 0
-        first[state + 1], offsets[state + 1] = state + 1, edges
-    return Process(first, offsets, target, weight, leak, reward)
+    return Process(first, offsets, target, weight, np.empty(size), np.empty(size))
 
 
-@jit
+@inline
+def _append(
+    chain: Process, place: int, process: Process, state: int, share: Floats, shift: int
+) -> None:
+    """Make a chain's next state the mixture of a state's choices, with `shift` added to targets."""
+    edges, leak, reward, gross = chain.offsets[place], 0.0, 0.0, 0.0
+    for choice in range(process.first[state], process.first[state + 1]):
+        if share[choice] > 0:
+            gross += share[choice] * abs(process.reward[choice])
+            leak += share[choice] * process.leak[choice]
+            reward += share[choice] * process.reward[choice]
+            for edge in range(process.offsets[choice], process.offsets[choice + 1]):
+                chain.target[edges] = process.target[edge] + shift
+                chain.weight[edges] = share[choice] * process.weight[edge]
+                edges += 1
+    chain.leak[place], chain.reward[place] = leak, 0.0 if abs(reward) < CANCELS * gross else reward
+    chain.first[place + 1], chain.offsets[place + 1] = place + 1, edges
+
+
+@tiered(by_edges)
 def reachable(process: Process, allowed: Bools) -> Bools:
     """The states that allowed choices can lead to from the root."""
     size = len(process.first) - 1
@@ -97,7 +138,7 @@ def _components(chain: Process, origins: int) -> tuple[Ints, Ints]:
     return order, bounds[: groups + 1]
 
 
-@jit
+@tiered(lambda chain, *_: 4 * by_edges(chain))
 def state_values(chain: Process, origins: int) -> tuple[Floats, Bools]:
     """The value of what the states from `origins` on can reach, and which lie on closed cycles.
 
@@ -129,7 +170,7 @@ def state_values(chain: Process, origins: int) -> tuple[Floats, Bools]:
         several = len(members) > 1 and (mixed or leaving > 0) and not (gains or loses)
         if mixed:
             for i in range(len(members)):
-                known[i] -= 1e-12 * abs(known[i])
+                known[i] -= ROUNDING * abs(known[i])
         if several:
             first = int(mixed)
             solved_part = solve_block(chain, members[first:], place, solution[first:], _FORWARD)
@@ -152,7 +193,7 @@ def state_values(chain: Process, origins: int) -> tuple[Floats, Bools]:
     return values, cycling
 
 
-@jit
+@tiered(lambda chain, *_: 4 * by_edges(chain))
 def state_visits(chain: Process) -> Floats:
     """The expected visits to each state from the root, discounted. On closed cycles it is inf."""
     size = len(chain.leak)

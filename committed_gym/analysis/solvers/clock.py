@@ -8,6 +8,10 @@ from numba.core import event
 from committed_gym._support import checks
 
 
+class OutOfTimeError(Exception):
+    """Work that has no partial result was stopped by its clock."""
+
+
 class _Compiling(event.Listener):  # type: ignore[misc]
     """Adds up the time for which numba's compiler has been busy in this process."""
 
@@ -49,6 +53,11 @@ class Clock:
     def expired(self) -> bool:
         """Whether the time is up."""
         return now() >= self._end
+
+    def check(self) -> None:
+        """Raise `OutOfTimeError` if the time is up."""
+        if self.expired:
+            raise OutOfTimeError
 
     def share(self, share: float = 1.0) -> float | None:
         """A share of the time that remains, as the `seconds` of another search."""

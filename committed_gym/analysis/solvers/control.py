@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from committed_gym._support.checks import Bools, Floats, Ints
-from committed_gym._support.compiled import helper, jit
+from committed_gym._support.compiled import helper
 from committed_gym._support.indexing import groups_of, offsets_of
 from committed_gym.analysis.solvers.chains import chain_of, state_values
 from committed_gym.analysis.solvers.process import Process
+from committed_gym.analysis.solvers.tiers import by_edges, tiered
+from committed_gym.analysis.solvers.tolerance import ROUNDING
 
 _NO_CHOICE = -1
 
@@ -50,7 +52,13 @@ class Solver:
 
     def action_values(self, values: Floats) -> Floats:
         """The value of each choice, given the value of each state."""
-        return _action_values(self.process, values)
+        return action_values(self.process, values)
+
+    def stakes(self, solution: Solution) -> Floats:
+        """The expected discounted sum of |reward| from each choice on, under a solution."""
+        sizes = self.process._replace(reward=np.abs(self.process.reward))
+        chain = chain_of(sizes, shares_of(sizes, solution.choices))
+        return action_values(sizes, state_values(chain, 0)[0])
 
     def solve(self, allowed: Bools, guess: Solution | None = None) -> Solution:
         """The best that the allowed choices can do, under the rules of `state_values`."""
@@ -99,7 +107,7 @@ class Solver:
         return touching
 
 
-@jit
+@tiered(lambda links, allowed: len(links.entering) + len(allowed))
 def _closed_choices(links: _Links, allowed: Bools) -> Bools:
     """The largest subset of `allowed` that leads only to states which keep a choice in it."""
     size, kept = len(links.offsets) - 1, np.empty(len(allowed), np.bool_)
@@ -123,7 +131,7 @@ def _closed_choices(links: _Links, allowed: Bools) -> Bools:
     return kept
 
 
-@jit
+@tiered(lambda links, allowed, *_: len(links.entering) + len(allowed))
 def _attract(links: _Links, allowed: Bools, choices: Ints, ends: Bools) -> Ints:
     """Where possible, give a state a choice toward `ends` or the states that have choices."""
     queue, head, tail = np.empty(len(choices), np.int64), 0, 0
@@ -153,17 +161,18 @@ def _backup(process: Process, choice: int, values: Floats) -> tuple[float, float
     return (-np.inf if value != value else value), size
 
 
-@jit
-def _action_values(process: Process, values: Floats) -> Floats:
+@tiered(by_edges)
+def action_values(process: Process, values: Floats) -> Floats:
+    """The value of each choice, given the value of each state."""
     result = np.empty(len(process.leak))
     for choice in range(len(result)):
         result[choice] = _backup(process, choice, values)[0]
     return result
 
 
-@jit
+@tiered(by_edges)
 def _greedy(process: Process, allowed: Bools, values: Floats) -> Ints:
-    worth, choices = _action_values(process, values), np.full(len(values), _NO_CHOICE, np.int64)
+    worth, choices = action_values(process, values), np.full(len(values), _NO_CHOICE, np.int64)
     for state in range(len(values)):
         for choice in range(process.first[state], process.first[state + 1]):
             if allowed[choice] and (choices[state] < 0 or worth[choice] > worth[choices[state]]):
@@ -186,7 +195,7 @@ def _iterate(
             return values, cycling
 
 
-@jit
+@tiered(lambda process, choices: len(choices) / 4)
 def shares_of(process: Process, choices: Ints) -> Floats:
     """1 for each of `choices`, and 0 for every other choice."""
     share = np.zeros(len(process.leak))
@@ -196,7 +205,7 @@ def shares_of(process: Process, choices: Ints) -> Floats:
     return share
 
 
-@jit
+@tiered(lambda process, *_: 4 * by_edges(process))
 def _improve(
     process: Process, links: _Links, allowed: Bools, values: Floats, choices: Ints
 ) -> bool:
@@ -217,7 +226,7 @@ def _improve(
         for choice in range(process.first[state], process.first[state + 1]):
             if allowed[choice]:
                 value, terms = _backup(process, choice, values)
-                if value > values[state] + 1e-12 * (terms + abs(values[state])):
+                if value > values[state] + ROUNDING * (terms + abs(values[state])):
                     switched |= choice != choices[state]
                     values[state], choices[state] = value, choice
         if values[state] > before:

@@ -2,56 +2,115 @@
 
 import numpy as np
 
-from committed_gym._support.checks import Bools, Floats, Ints
-from committed_gym._support.compiled import jit
+from committed_gym._support.checks import Floats, Ints
+from committed_gym._support.compiled import helper
+from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.analysis.solvers.process import Process
+from committed_gym.analysis.solvers.tiers import by_edges, tiered
+from committed_gym.analysis.solvers.tolerance import ROUNDING
+
+#: Fewer visits than this are dropped, before they become denormal numbers, which are slow.
+UNDERFLOW = 1e-290
+# Visits so few that they seldom matter. Whether they did is checked afterwards.
+_FAINT = 1e-20
+# The edges to follow between two looks at the clock.
+_STRIDE = 10**7
 
 
-@jit
-def visits_within(chain: Process, horizon: int, negligible: float, budget: float) -> Floats:
-    """The expected discounted visits to each state in the first `horizon` steps.
+@tiered(lambda chain, mass, visits, steps, *_: steps * by_edges(chain))
+def _push(
+    chain: Process, mass: Floats, visits: Floats, steps: int, negligible: float, budget: float
+) -> tuple[int, float]:
+    """Move `mass` forward in place and add it to `visits`, until `budget` edges are followed.
 
-    This pushes the distribution forward over its support alone, which suits long thin chains. It
-    drops a state's mass once that could add no more than `negligible` visits, and returns NaN
-    after `budget` updates.
+    This works on the support alone, which suits long thin chains. It drops a state's mass once that
+    could add no more than `negligible` visits. Returns the steps left, and the visits dropped.
     """
-    size = len(chain.leak)
-    visits, mass, arriving = np.zeros(size), np.zeros(size), np.zeros(size)
+    size, count, dropped = len(mass), 0, 0.0
+    present, arriving = np.zeros(size), np.zeros(size)
     support, reached = np.empty(size, np.int64), np.empty(size, np.int64)
-    support[0], mass[size - 1], count = size - 1, 1.0, 1
-    for left in range(horizon + 1, 0, -1):
+    for state in range(size):
+        if mass[state] > 0:
+            present[state], support[count] = mass[state], state
+            count += 1
+    while steps > 0 and count > 0 and budget > 0:
         found = 0
         for state in support[:count]:
-            here, mass[state] = mass[state], 0.0
+            here, present[state] = present[state], 0.0
             visits[state] += here
-            if here * left > negligible:
-                for edge in range(chain.offsets[state], chain.offsets[state + 1]):
-                    target, moved = chain.target[edge], here * chain.weight[edge]
-                    if arriving[target] == 0 and moved > 0:
-                        reached[found] = target
-                        found += 1
-                    arriving[target] += moved
-        budget -= count
-        if budget < 0:
-            visits[0] = np.nan
-        if found == 0 or budget < 0:
-            break
-        mass, arriving, support, reached, count = arriving, mass, reached, support, found
+            if here * steps <= negligible:
+                dropped += here * steps
+                continue
+            budget -= chain.offsets[state + 1] - chain.offsets[state]
+            for edge in range(chain.offsets[state], chain.offsets[state + 1]):
+                target, moved = chain.target[edge], here * chain.weight[edge]
+                if arriving[target] == 0 and moved > 0:
+                    reached[found] = target
+                    found += 1
+                arriving[target] += moved
+        present, arriving, support, reached, count = arriving, present, reached, support, found
+        steps -= 1
+    for state in range(size):
+        mass[state] = present[state]
+    return (steps if count else 0), dropped
+
+
+@helper
+def _at_root(size: int) -> Floats:
+    mass = np.zeros(size)
+    mass[size - 1] = 1
+    return mass
+
+
+@helper
+def visits_within(chain: Process, horizon: int, negligible: float, budget: float) -> Floats:
+    """The expected discounted visits to each state in `horizon` steps, or NaN past the budget."""
+    visits = np.zeros(len(chain.leak))
+    if _push(chain, _at_root(len(visits)), visits, horizon + 1, negligible, budget)[0]:
+        visits[0] = np.nan
     return visits
 
 
-@jit
+def visits_in_time(chain: Process, horizon: int, clock: Clock, budget: float = np.inf) -> Floats:
+    """Like `visits_within`, but it raises `OutOfTimeError` when the clock runs out."""
+    mass, visits, steps = _at_root(len(chain.leak)), np.zeros(len(chain.leak)), horizon + 1
+    while steps := _push(chain, mass, visits, steps, UNDERFLOW, float(_STRIDE))[0]:
+        clock.check()
+        if (budget := budget - _STRIDE) <= 0:
+            return np.full(len(visits), np.nan)
+    return visits
+
+
+@helper
+def forks(chain: Process) -> bool:
+    """Whether any state but the root has several successors."""
+    state, root = 0, len(chain.leak) - 1
+    while state < root and chain.offsets[state + 1] - chain.offsets[state] <= 1:
+        state += 1
+    return state < root
+
+
+@tiered(lambda chain, horizon: len(chain.leak) * np.log2(2 * horizon))
 def return_within(chain: Process, horizon: int) -> float:
     """The expected return from the root. A chain that never forks takes log(horizon) passes."""
-    root, total = len(chain.leak) - 1, 0.0
-    forks = False
-    for state in range(root):
-        forks |= chain.offsets[state + 1] - chain.offsets[state] > 1
-    if forks:
-        visits = visits_within(chain, horizon, 1e-20, np.inf)
-        for state in range(root):
+    if not forks(chain):
+        return _return_by_leaps(chain, horizon)
+    size, negligible = len(chain.leak), _FAINT
+    while True:
+        visits, total, stakes, largest = np.zeros(size), 0.0, 0.0, 0.0
+        dropped = _push(chain, _at_root(size), visits, horizon + 1, negligible, np.inf)[1]
+        for state in range(size):
             total += visits[state] * chain.reward[state]
-        return total
+            stakes += visits[state] * abs(chain.reward[state])
+            largest = max(largest, abs(chain.reward[state]))
+        if dropped * largest <= ROUNDING * stakes or negligible == UNDERFLOW:
+            return total
+        negligible = UNDERFLOW
+
+
+@helper
+def _return_by_leaps(chain: Process, horizon: int) -> float:
+    root, total = len(chain.leak) - 1, 0.0
     # A leap of 2^k steps from each state: where it lands, with what weight, and what it earns.
     lands, keeps, earns = np.zeros((2, root), np.int64), np.zeros((2, root)), np.zeros((2, root))
     values, now = np.zeros((2, root)), 0
@@ -74,51 +133,53 @@ def return_within(chain: Process, horizon: int) -> float:
     return total
 
 
-@jit
-def returns_side_by_side(
-    process: Process, labels: Ints, policies: Floats, horizon: int
-) -> tuple[Floats, Bools]:
-    """The return of each column of `policies`, and whether more steps would leave it unchanged.
+@tiered(lambda process, _, moves, horizon: by_edges(process) * moves[0].size * horizon)
+def returns_side_by_side(process: Process, labels: Ints, moves: Floats, horizon: int) -> Floats:
+    """The return of several policies, by the backward recursion with one policy in each SIMD lane.
 
-    This is the backward recursion with the policies as SIMD lanes, which suits random models.
+    This suits random models. `moves[label, following, memory, lane]` is the chance that in `memory`
+    a policy takes the label's action and goes to the memory `following`.
     """
-    root, lanes = len(process.first) - 2, np.uint64(policies.shape[1])
-    values, following = np.zeros((root, policies.shape[1])), np.zeros((root, policies.shape[1]))
-    used = np.zeros(len(policies), np.bool_)
-    for pair in range(len(policies)):
-        for lane in range(lanes):
-            used[pair] |= policies[pair, lane] > 0
-    worth, settled = np.empty(policies.shape[1]), np.zeros(policies.shape[1], np.bool_)
+    root, size, lanes = len(process.first) - 2, moves.shape[1], np.uint64(moves.shape[3])
+    values = np.zeros((root, size, moves.shape[3]))
+    later, worth = np.zeros(values.shape), np.empty(moves.shape[3])
+    used = np.zeros((len(moves), size), np.bool_)
+    for label, following, memory, lane in np.ndindex(moves.shape):
+        used[label, following] |= moves[label, following, memory, lane] > 0
     for step in range(horizon):
-        values, following = following, values
+        values, later = later, values
         for state in range(np.uint64(root)):
-            for lane in range(lanes):
-                values[state, lane] = 0
+            for memory in range(size):
+                for lane in range(lanes):
+                    values[state, memory, lane] = 0
             for choice in range(process.first[state], process.first[state + np.uint64(1)]):
-                label = np.uint64(labels[choice])
-                if used[label]:
-                    reward = process.reward[choice]
+                pair, reward = np.uint64(labels[choice]), process.reward[choice]
+                for following in range(size):
+                    if not used[pair, following]:
+                        continue
                     for lane in range(lanes):
                         worth[lane] = reward
                     for edge in range(process.offsets[choice], process.offsets[choice + 1]):
                         target, weight = np.uint64(process.target[edge]), process.weight[edge]
                         for lane in range(lanes):
-                            worth[lane] += weight * following[target, lane]
-                    for lane in range(lanes):
-                        values[state, lane] += policies[label, lane] * worth[lane]
-        if step % 8 == 7:
-            # Only an exact fixed point stops early, so no lane's result depends on its neighbours.
-            moving = 0
-            for lane in range(lanes):
-                row = 0
-                while row < root and values[row, lane] == following[row, lane]:
-                    row += 1
-                settled[lane] = row == root
-                moving += row < root
-            if moving == 0:
-                break
-    total = np.zeros(policies.shape[1])
+                            worth[lane] += weight * later[target, following, lane]
+                    for memory in range(size):
+                        for lane in range(lanes):
+                            chance = moves[pair, following, memory, lane]
+                            values[state, memory, lane] += chance * worth[lane]
+        # Only an exact fixed point stops early, so no lane's result depends on its neighbours.
+        if step % 8 == 7 and _same(values.reshape(-1), later.reshape(-1)):
+            break
+    total = np.zeros(moves.shape[3])
     for edge in range(process.offsets[-2], process.offsets[-1]):
         for lane in range(lanes):
-            total[lane] += process.weight[edge] * values[process.target[edge], lane]
-    return total, settled
+            total[lane] += process.weight[edge] * values[process.target[edge], 0, lane]
+    return total
+
+
+@helper
+def _same(one: Floats, other: Floats) -> bool:
+    i = 0
+    while i < len(one) and one[i] == other[i]:
+        i += 1
+    return i == len(one)

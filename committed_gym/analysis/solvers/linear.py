@@ -4,8 +4,10 @@ import numba
 import numpy as np
 
 from committed_gym._support.checks import Floats, Ints
-from committed_gym._support.compiled import helper, jit
+from committed_gym._support.compiled import helper
 from committed_gym.analysis.solvers.process import Process
+from committed_gym.analysis.solvers.tiers import tiered
+from committed_gym.analysis.solvers.tolerance import ROUNDING
 
 # Elimination within a band costs up to size * band². Past this it pays to look for a better way.
 _QUICK = 10**7
@@ -46,11 +48,12 @@ def solve_block(
     return solution
 
 
-@helper
+@tiered(lambda row, *_: 100 * len(row))
 def _relax(row: Ints, column: Ints, weight: Floats, leak: Floats, x: Floats) -> bool:
     """Gauss-Seidel sweeps in place on `x`, if every state leaks enough to make them quick.
 
     Each sweep shrinks the error by the least leak or more, which bounds it by the last change.
+    Each state must settle to its own scale, because a distant reward is worth very little.
     """
     size, least = len(x), 1.0
     known, scale, ends = np.empty(size), np.empty(size), np.zeros(size, np.int64)
@@ -61,21 +64,22 @@ def _relax(row: Ints, column: Ints, weight: Floats, leak: Floats, x: Floats) -> 
     for edge in range(len(row)):
         scale[row[edge]] += weight[edge]
         ends[row[edge]] = edge + 1
-    for _ in range(int(40 / least)):
-        change, largest, edge = 0.0, 0.0, 0
+    for _ in range(int(750 / least)):  # by then, any error has underflowed
+        moving, edge = False, 0
         for i in range(size):
-            total = known[i]
+            total, terms = known[i], abs(known[i])
             while edge < ends[i]:
-                total += weight[np.uint64(edge)] * x[np.uint64(column[np.uint64(edge)])]
-                edge += 1
+                term = weight[np.uint64(edge)] * x[np.uint64(column[np.uint64(edge)])]
+                total, terms, edge = total + term, terms + abs(term), edge + 1
             total /= scale[i]
-            change, largest, x[i] = max(change, abs(total - x[i])), max(largest, abs(total)), total
-        if change <= 1e-13 * least * largest:
+            moving |= abs(total - x[i]) * scale[i] > ROUNDING / 10 * least * terms
+            x[i] = total
+        if not moving:
             break
     return True
 
 
-@jit
+@tiered(lambda row, column, weight, leak, x, band, _: len(row) + len(x) * (1 + band) ** 2 / 3)
 def _eliminate(
     row: Ints,
     column: Ints,
@@ -143,29 +147,36 @@ def _solve_wide(
     system = sparse.diags_array(leak + moves.sum(axis=1)) - moves
     system = system.T if transposed else system
 
-    scale = np.abs(known).max()
+    if (unit := np.abs(known).max()) == 0:
+        return known
+    known = known / unit  # scipy's tests for a breakdown are absolute
 
     def error(x: Floats) -> float:
-        """The residual, as a share of `known`. It bounds the error as a share of the sums' size."""
-        return float(np.abs(system @ x - known).max() / scale)
+        """The residual. It bounds the error as a share of the largest sums."""
+        return float(np.abs(system @ x - known).max())
 
-    if scale == 0:
-        return known
+    affordable = size * band <= 3 * 10**7 and size * band**2 <= 10**10
     if size * band**2 > max(_QUICK, 1000 * len(row)):
         # A guess that is nowhere zero keeps the method from breaking down on a sparse `known`.
-        x: Floats = scale * (1 + np.sin(np.arange(size)))
+        x: Floats = 1 + np.sin(np.arange(size))
         with np.errstate(all="ignore"):
             for tolerance in (1e-12, 1e-10, 1e-8):
                 x = linalg.bicgstab(system, known, x, rtol=tolerance / 1000, maxiter=200)[0]
                 if error(x) <= tolerance:
-                    return x
-    if size * band <= 3 * 10**7 and size * band**2 <= 10**10:
+                    # Only elimination gets the digits of a state that is worth next to nothing.
+                    terms = abs(system) @ np.abs(x) + np.abs(known)
+                    if not affordable or (np.abs(system @ x - known) <= 1e-9 * terms).all():
+                        return unit * x  # type: ignore[no-any-return]
+                    break
+    if affordable:
         x = _eliminate(
             place[row], place[column], weight, leak[order], known[order], band, transposed
-        )
-        return x[place]
-    try:
-        x = linalg.splu(system.tocsc()).solve(known)
-    except RuntimeError:
-        return np.full(size, np.nan)
-    return x if error(x) <= 1e-7 else np.full(size, np.nan)
+        )[place]
+    else:
+        try:
+            x = linalg.splu(system.tocsc()).solve(known)
+        except RuntimeError:
+            return np.full(size, np.nan)
+        x = x if error(x) <= 1e-7 else np.full(size, np.nan)
+    solution: Floats = unit * x
+    return solution

@@ -1,52 +1,82 @@
-"""The exact value of a reactive policy, and of the best policy that sees the state."""
+"""The exact value of a finite policy, and of the best policy that sees the state."""
 
-import reprlib
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from committed_gym._support import checks
 from committed_gym._support.checks import Floats, Ints
-from committed_gym._support.compiled import helper, jit
-from committed_gym.analysis.solvers.chains import chain_of, state_values
+from committed_gym._support.compiled import helper
+from committed_gym._support.indexing import MAX_TRANSITIONS
+from committed_gym.analysis.solvers.chains import chain_of, chain_with_memory, state_values
+from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.analysis.solvers.control import Solver
-from committed_gym.analysis.solvers.horizons import return_within, returns_side_by_side
+from committed_gym.analysis.solvers.horizons import (
+    return_within,
+    returns_side_by_side,
+    visits_in_time,
+)
+from committed_gym.analysis.solvers.induction import best_within
 from committed_gym.analysis.solvers.process import Process, labels_of, process_of
+from committed_gym.analysis.solvers.tiers import tiered
+from committed_gym.analysis.solvers.tolerance import ROUNDING
 from committed_gym.model import MAX_HORIZON, Model
+from committed_gym.policies import Form, form_of
 
-#: The steps after a horizon are ignored if their total weight is no more than this share.
-NEGLIGIBLE = 1e-12
-# A loop over this few policies is not worth compiling.
-_FEW = 64
-_LANES = 32
+# So many policies go side by side, if they have no more memory states than this.
+_LANES, _LANE_MEMORY = 32, 8
+# So many edges take too little time to be worth a look at the clock.
+_QUICK = 10**8
 
 
-def evaluate(model: Model, policy: ArrayLike, horizon: int | None = None) -> float:
-    """The expected discounted return of a reactive policy from the start.
+def evaluate(model: Model, policy: Any, horizon: int | None = None) -> float:
+    """The exact expected discounted return of a finite policy from the start.
 
     Undiscounted and with no horizon, a policy that can reach a closed cycle is worth its finite sum
     if all such cycles pay nothing, +inf if all that pay anything gain, and -inf otherwise.
 
     Args:
         model: The environment.
-        policy: One action, or one distribution over actions, for each feature.
+        policy: A `TablePolicy`, a `StochasticPolicy` or a `Controller`. Or an array with one
+            action, or one distribution over actions, for each feature.
         horizon: Count only this many steps.
+
+    Returns:
+        The return.
+
+    >>> from committed_gym.envs.corridors import corridor
+    >>> evaluate(corridor(5), [1, 1]), evaluate(corridor(5), [1, 1], horizon=3)
+    (0.0, -3.0)
     """
-    policies = policy_table(model, policy)[None]
-    evaluator = Evaluator(model)
-    if horizon is None:
-        return representable(evaluator.values(policies)[0])
-    return representable(evaluator.returns(policies, checked_horizon(horizon))[0][0])
+    form = form_of(policy, checked_model(model).n_features, model.n_actions)
+    horizon = None if horizon is None else checked_horizon(horizon)
+    return representable(Evaluator(model).controllers([form], horizon)[0])
 
 
-def mdp_value(model: Model) -> float:
-    """The best value from the start for a policy that sees the hidden state."""
-    solver = Solver(process_of(checked_model(model)))
+def mdp_value(model: Model, horizon: int | None = None) -> float:
+    """The best expected discounted return from the start, for a policy that sees the hidden state.
+
+    Args:
+        model: The environment.
+        horizon: Count only this many steps. The policy then also knows how many are left.
+
+    Returns:
+        The return, which no policy of any kind can beat.
+
+    >>> from committed_gym.envs.corridors import corridor
+    >>> mdp_value(corridor(5)), mdp_value(corridor(5), horizon=3)
+    (0.0, -1.0)
+    """
+    process = process_of(checked_model(model))
+    if horizon is not None:
+        return best_within(process, checked_horizon(horizon), Clock(None))
+    solver = Solver(process)
     return representable(solver.solve(solver.everything).values[-1])
 
 
 class Evaluator:
-    """Evaluates stacks of policies, of shape (policies, features, actions), on one model.
+    """Evaluates many policies on one model, within a horizon or with None.
 
     A policy's result depends on that policy alone, to the last bit.
     """
@@ -57,48 +87,90 @@ class Evaluator:
         self._random = len(model.row) > len(self.labels)
         self._survival = 1 - self.process.leak[:-1].min()
 
+    def tables(self, policies: Floats, horizon: int | None) -> Floats:
+        """The return of each table of chances in a stack of shape (policies, features, actions)."""
+        memories = np.zeros((len(policies), 1, policies.shape[1]), dtype=np.int64)
+        return self._score(np.array(policies[:, None], np.float64, order="C"), memories, horizon)
+
+    def controllers(self, forms: Sequence[Form], horizon: int | None) -> Floats:
+        """The return of each of some finite policies, which may differ in size."""
+        sizes, returns = np.array([len(form.chances) for form in forms]), np.empty(len(forms))
+        for size in np.unique(sizes):
+            if size > 1 and (edges := size * len(self.process.target)) > 10 * MAX_TRANSITIONS:
+                raise ValueError(
+                    f"a controller of {size:,} states has {edges:,} transitions on this model, "
+                    f"past the limit of {10 * MAX_TRANSITIONS:,}"
+                )
+            which = np.flatnonzero(sizes == size)
+            chances = np.array([forms[i].chances for i in which], np.float64, order="C")
+            memories = np.array([forms[i].memories for i in which], np.int64, order="C")
+            returns[which] = self._score(chances, memories, horizon)
+        return returns
+
+    def in_time(self, policy: Floats, horizon: int | None, clock: Clock) -> float:
+        """The return of one table of chances. Long work raises `OutOfTimeError` in time."""
+        if horizon is None or horizon * len(self.process.target) <= _QUICK or self.fades(horizon):
+            return float(self.tables(policy[None], horizon)[0])
+        chain = chain_of(self.process, self.shares(policy))
+        if np.diff(chain.offsets[:-1]).max() <= 1:
+            return return_within(chain, horizon)
+        return float(visits_in_time(chain, horizon, clock) @ chain.reward)
+
+    def stakes(self, policy: Floats, horizon: int | None) -> float:
+        """The expected discounted sum of |reward| under one table of chances."""
+        return stakes_of(self.process, self.shares(policy), horizon)
+
+    def shares(self, policy: Floats) -> Floats:
+        """The chance of each of the process's choices under one table of chances."""
+        return np.append(policy.ravel()[self.labels], 1.0)
+
+    def fades(self, horizon: int) -> bool:
+        """Whether so little weight is left at the horizon that the value with none is near."""
+        return bool(self._survival < 0.97 and self._survival**horizon <= ROUNDING)
+
     def values(self, policies: Floats) -> Floats:
         """The values with no horizon."""
-        if len(flat := _flat(policies)) > _FEW:
-            return _values(self.process, self.labels, flat)
-        return np.array([value_of(self.process, _shares(self.labels, policy)) for policy in flat])
+        return self.tables(policies, None)
 
     def returns(self, policies: Floats, horizon: int) -> tuple[Floats, checks.Bools]:
         """The returns within `horizon`, and which are known to be the values with no horizon."""
-        flat, count = _flat(policies), len(policies)
-        if self._survival**horizon <= NEGLIGIBLE and self._survival < 0.97:
-            return self.values(policies), np.ones(count, dtype=bool)
-        if self._random:
-            lanes = (flat[i : i + _LANES].T.copy() for i in range(0, count, _LANES))
-            parts = [
-                returns_side_by_side(self.process, self.labels, part, horizon) for part in lanes
-            ]
-            returns, settled = zip(*parts, strict=True)
-            return np.concatenate(returns), np.concatenate(settled)
-        if count > _FEW:
-            return _returns(self.process, self.labels, flat, horizon), np.zeros(count, dtype=bool)
-        chains = (chain_of(self.process, _shares(self.labels, policy)) for policy in flat)
-        return np.array([return_within(chain, horizon) for chain in chains]), np.zeros(
-            count, dtype=bool
-        )
+        return self.tables(policies, horizon), np.zeros(len(policies), dtype=bool)
+
+    def _score(self, chances: Floats, memories: Ints, horizon: int | None) -> Floats:
+        if horizon is None:
+            return _values(self.process, self.labels, chances, memories)
+        if not self.fades(horizon):
+            return self._step_by_step(chances, memories, horizon)
+        returns = _values(self.process, self.labels, chances, memories)
+        tail = np.abs(self.process.reward).max() * self._survival**horizon / (1 - self._survival)
+        # A return may itself be so small that the steps after the horizon matter.
+        if (small := ~(tail <= ROUNDING * np.abs(returns))).any():
+            returns[small] = self._step_by_step(chances[small], memories[small], horizon)
+        return returns
+
+    def _step_by_step(self, chances: Floats, memories: Ints, horizon: int) -> Floats:
+        count, size = memories.shape[:2]
+        if not self._random or size > _LANE_MEMORY:
+            return _returns(self.process, self.labels, chances, memories, horizon)
+        returns = np.empty(count)
+        for first in range(0, count, _LANES):
+            part = slice(first, first + _LANES)
+            goes = memories[part, :, :, None] == np.arange(size)
+            moves = chances[part, :, :, :, None] * goes[:, :, :, None]
+            moves = moves.transpose(2, 3, 4, 1, 0).reshape(-1, size, size, len(goes)).copy()
+            returns[part] = returns_side_by_side(self.process, self.labels, moves, horizon)
+        return returns
 
 
-def policy_table(model: Model, policy: ArrayLike, name: str = "policy") -> Floats:
-    """A policy as a distribution for each feature, without any terminal row."""
-    features, actions = checked_model(model).n_features, model.n_actions
-    array = checks.floats(name, policy)
-    if array.ndim not in (1, 2) or len(array) not in (features, features + 1):
+def policy_table(model: Model, policy: Any, name: str = "policy") -> Floats:
+    """A policy with no memory as a distribution for each feature, without any terminal row."""
+    chances = form_of(policy, checked_model(model).n_features, model.n_actions, name).chances
+    if len(chances) > 1:
         raise ValueError(
-            f"{name} must give one action, or one distribution over the {actions} actions, for "
-            f"each of the {features} features, got shape {array.shape}"
+            f"{name} must have no memory, got a controller of {len(chances)} states. "
+            "controller.wrap(env) makes its memory part of the features"
         )
-    if array.ndim == 2:
-        return checks.distributions(name, array[:features], (features, actions))
-    table: Floats = (array[:features, None] == np.arange(actions)).astype(np.float64)
-    if not table.any(axis=1).all():
-        raise ValueError(
-            f"{name} must hold actions from 0 to {actions - 1}, got {reprlib.repr(array.tolist())}"
-        )
+    table: Floats = chances[0]
     return table
 
 
@@ -127,46 +199,41 @@ def representable(value: float) -> float:
     return float(value)
 
 
-def _flat(policies: Floats) -> Floats:
-    return np.array(policies, dtype=np.float64, order="C").reshape(len(policies), -1)
-
-
 @helper
 def value_of(process: Process, share: Floats) -> float:
     """The value from the start if each choice is taken with the chance in `share`."""
-    root = len(process.first) - 2
-    value: float = state_values(chain_of(process, share), root)[0][root]
-    return value
+    return _value(chain_of(process, share))
 
 
 def stakes_of(process: Process, share: Floats, horizon: int | None = None) -> float:
     """The expected discounted sum of |reward| if each choice has the chance in `share`."""
     chain = chain_of(process, share)
     chain = chain._replace(reward=np.abs(chain.reward))
-    if horizon is not None:
-        return return_within(chain, horizon)
-    return float(state_values(chain, len(chain.leak) - 1)[0][-1])
+    return float(_value(chain) if horizon is None else return_within(chain, horizon))
 
 
-@jit
-def _shares(labels: Ints, policy: Floats) -> Floats:
-    share = np.full(len(labels) + 1, 1.0)
-    for choice in range(len(labels)):
-        share[choice] = policy[labels[choice]]
-    return share
+@helper
+def _value(chain: Process) -> float:
+    root = len(chain.leak) - 1
+    value: float = state_values(chain, root)[0][root]
+    return value
 
 
-@jit
-def _values(process: Process, labels: Ints, policies: Floats) -> Floats:
-    values = np.empty(len(policies))
-    for i in range(len(policies)):
-        values[i] = value_of(process, _shares(labels, policies[i]))
+# The two loops are worth compiling only for many policies, however large each of them is.
+@tiered(lambda process, labels, chances, *_: 100 * len(chances))
+def _values(process: Process, labels: Ints, chances: Floats, memories: Ints) -> Floats:
+    values = np.empty(len(chances))
+    for i in range(len(chances)):
+        values[i] = _value(chain_with_memory(process, labels, chances[i], memories[i]))
     return values
 
 
-@jit
-def _returns(process: Process, labels: Ints, policies: Floats, horizon: int) -> Floats:
-    returns = np.empty(len(policies))
-    for i in range(len(policies)):
-        returns[i] = return_within(chain_of(process, _shares(labels, policies[i])), horizon)
+@tiered(lambda process, labels, chances, *_: 100 * len(chances))
+def _returns(
+    process: Process, labels: Ints, chances: Floats, memories: Ints, horizon: int
+) -> Floats:
+    returns = np.empty(len(chances))
+    for i in range(len(chances)):
+        chain = chain_with_memory(process, labels, chances[i], memories[i])
+        returns[i] = return_within(chain, horizon)
     return returns

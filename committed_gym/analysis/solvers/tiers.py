@@ -1,0 +1,54 @@
+"""Run small jobs as plain Python, so that a first answer does not wait for the compiler."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.extending import typeof_impl
+
+from committed_gym._support.compiled import jit
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+#: The passes through its inner loop that a function may make uncompiled: about a tenth of a second.
+ALLOWANCE = 60_000
+
+
+class Tiered:
+    """A function that is compiled only once it has had enough work to repay that.
+
+    Both forms do the same floating-point operations in the same order, so no result depends on
+    which of them ran.
+    """
+
+    def __init__(self, function: Callable[..., Any], work: Callable[..., float]) -> None:
+        functools.update_wrapper(self, function)
+        self.py_func, self.compiled = function, jit(function)
+        self.work, self.allowance = work, float(ALLOWANCE)
+
+    def __call__(self, *arguments: Any) -> Any:
+        """The function's result."""
+        if self.allowance > 0:
+            self.allowance -= 10 + self.work(*arguments)
+        if self.allowance <= 0 and self.compiled is not self.py_func:
+            return self.compiled(*arguments)
+        with np.errstate(all="ignore"):
+            return self.py_func(*arguments)
+
+
+def tiered(work: Callable[..., float]) -> Callable[[Function], Function]:
+    """Like `jit`, for a function whose call with some arguments takes `work(*arguments)` passes."""
+    return lambda function: cast(Function, Tiered(function, work))
+
+
+def by_edges(process: Any, *_: Any) -> float:
+    """The work of one pass over a process."""
+    return len(process.target) + len(process.leak)
+
+
+@typeof_impl.register(Tiered)  # type: ignore[untyped-decorator]
+def _type_of(function: Tiered, _: object) -> Any:
+    """Compiled code always calls the compiled form."""
+    return numba.typeof(function.compiled)
