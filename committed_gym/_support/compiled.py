@@ -1,64 +1,157 @@
-"""numba with this project's options, and a disk cache that notices edits in other files."""
+"""numba with this project's options, and a disk cache that can neither go stale nor mix up.
 
-import contextlib
-import functools
-import hashlib
-import inspect
-from collections.abc import Callable
-from pathlib import Path
+A compiled function is known by a hash of its code, of every function and constant that it can
+reach, and of its argument types. The hash names its cache entry, and also its symbol in the machine
+code: numba numbers symbols anew in each process, so two cached versions could otherwise collide.
+"""
+
+import enum
+import re
+import weakref
+from collections.abc import Callable, Iterable
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import register_jitable
+from numba import extending
+from numba.core import sigutils, types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
+
+from committed_gym._support import sources
+from committed_gym._support.compile_cache import Entry
+from committed_gym._support.compile_notice import compiling
+from committed_gym._support.identity import Hasher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-_INLINED: set[Callable[..., Any]] = set()
+
+_OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# How compiled code calls a plain function: its options, or what chooses its implementation.
+_CALLED_AS: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+# The hash that each function had when numba first fixed the values of its globals.
+_FIXED: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
 
 
-def jit(function: Function) -> Function:
-    """Compile on first use, release the GIL, and cache the result where a folder is writable."""
-    # numba checks only the function's own file for edits, but names the cache after __qualname__.
-    function.__qualname__ += "_" + _stamp(function)
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    compiled: Any = numba.njit(function, **options)
-    with contextlib.suppress(RuntimeError):
-        compiled.enable_caching()
-    return cast(Function, compiled)
+def jit(function: Function, **options: Any) -> Function:
+    """Compile on first use, release the GIL, and cache the result where a folder is writable.
+
+    `function` may be a closure, and may reach a user's code. `options` are numba's.
+    """
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return function
+    return cast(Function, _Cached(function, {}, _OPTIONS | options))
 
 
-def helper(function: Function) -> Function:
+def helper(function: Function, **options: Any) -> Function:
     """Let compiled code call `function`, which stays plain Python for every other caller."""
-    register_jitable(error_model="numpy")(function)
+    if function not in _CALLED_AS:
+        _CALLED_AS[function] = options = {"error_model": "numpy", **options}
+
+        def implementation(*arguments: Any, **named: Any) -> Any:
+            return _renamed(cast(FunctionType, function), _key(function, [arguments, named]))
+
+        extending.overload(function, jit_options=options, strict=False)(implementation)
     return function
+
+
+def lean(function: Function) -> Function:
+    """Like `helper`, for a function that allocates nothing.
+
+    It keeps no reference counts, which can cost more than its work and block vectorising.
+    """
+    return helper(function, _nrt=False)
 
 
 def inline(function: Function) -> Function:
-    """Like `helper`, for a function that allocates nothing and is merged into its caller's loop.
-
-    It keeps no reference counts, which would cost more than its work and block vectorising.
-    """
-    if function not in _INLINED:
-        _INLINED.add(function)
-        register_jitable(error_model="numpy", forceinline=True, _nrt=False)(function)
-    return function
+    """Like `lean`, for a function that is merged into its caller's loop."""
+    return helper(function, forceinline=True, _nrt=False)
 
 
-def _stamp(function: Callable[..., Any]) -> str:
-    """A hash of each of this project's files that holds a function which `function` can reach."""
-    seen, pending = {function}, [function]
-    while pending:
-        caller = pending.pop()
-        for name in caller.__code__.co_names:
-            callee = caller.__globals__.get(name)
-            callee = getattr(callee, "py_func", callee)
-            ours = inspect.isfunction(callee) and callee.__module__.startswith("committed_")
-            if ours and callee not in seen:
-                seen.add(cast(Any, callee))
-                pending.append(cast(Any, callee))
-    digests = sorted({_digest(reached.__code__.co_filename) for reached in seen})
-    return hashlib.sha256(b"".join(digests)).hexdigest()[:8]
+def overload(function: Callable[..., Any], **options: Any) -> Callable[[Function], Function]:
+    """numba's `overload`, in a way that lets the cache notice an edit to the implementation."""
+
+    def register(choose: Function) -> Function:
+        _CALLED_AS[function] = [_CALLED_AS.get(function), choose, options]
+        extending.overload(function, **options)(choose)
+        return choose
+
+    return register
 
 
-@functools.cache
-def _digest(path: str) -> bytes:
-    return hashlib.sha256(Path(path).read_bytes()).digest()
+class _Cached(CPUDispatcher):
+    """A compiled function that looks each signature up in the cache before it compiles it."""
+
+    def compile(self, sig: Any) -> Any:
+        arguments = tuple(sigutils.normalize_signature(sig)[0])
+        with global_compiler_lock:
+            if arguments in self.overloads:
+                return self.overloads[arguments].entry_point
+            function, context = self.py_func, self.targetctx
+            machine = context.codegen().magic_tuple()
+            key = _key(function, [arguments, self.targetoptions, machine, _configuration()])
+            entry = Entry(re.sub(r"\W", "", function.__name__)[:40], key)
+            if (result := entry.load(arguments, context)) is not None:
+                context.insert_user_function(result.entry_point, result.fndesc, [result.library])
+                self.add_overload(result)
+                return result.entry_point
+            name, function.__qualname__ = function.__qualname__, f"{function.__name__}_{key}"
+            try:
+                with compiling():
+                    compiled = super().compile(sig)
+            finally:
+                function.__qualname__ = name
+            if arguments in self.overloads and _is_current(function):
+                entry.save(arguments, self.overloads[arguments])
+            return compiled
+
+
+class _CodeHasher(Hasher):
+    """Reads our own code too, and what numba makes of it."""
+
+    def follows(self, module: str) -> bool:
+        return sources.is_ours(module) or super().follows(module)
+
+    def parts(self, value: Any) -> Iterable[Any]:
+        if isinstance(value, types.BaseTuple):  # its name lacks the names of its fields
+            return [value.name, getattr(value, "fields", None), tuple(value)]
+        if isinstance(value, types.Dispatcher):
+            return [value.dispatcher]
+        if isinstance(value, types.Type) or type(value).__module__.startswith("llvmlite."):
+            return [type(value), str(value), getattr(value, "instance_class", None)]
+        parts = list(super().parts(value))
+        if isinstance(value, FunctionType):
+            return [*parts, value.__module__, _CALLED_AS.get(value)]
+        if isinstance(value, enum.EnumMeta):
+            members: Any = value.__members__
+            return [*parts, {name: member.value for name, member in members.items()}]
+        if isinstance(value, type):
+            jitted = getattr(getattr(value, "class_type", None), "jit_methods", None)
+            return [*parts, value.__module__, getattr(value, "_field_defaults", None), jitted]
+        return parts
+
+
+def _key(function: Callable[..., Any], details: Any) -> str:
+    stamp = _CodeHasher().digest(function)
+    _FIXED.setdefault(function, stamp)
+    return _CodeHasher().digest([stamp, details])[:24]
+
+
+def _is_current(function: Callable[..., Any]) -> bool:
+    """Whether all that `function` calls was compiled from the values that its globals have now."""
+    hasher = _CodeHasher()
+    hasher.digest(function)
+    reached = [callee for callee in hasher.functions if callee in _FIXED]
+    return all(_CodeHasher().digest(callee) == _FIXED[callee] for callee in reached)
+
+
+def _configuration() -> list[str]:
+    names = "BOUNDSCHECK", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO_DEFAULT"
+    return [numba.__version__, *(repr(getattr(numba.config, name, None)) for name in names)]
+
+
+def _renamed(function: FunctionType, key: str) -> FunctionType:
+    code, scope = function.__code__, function.__globals__
+    copy = FunctionType(code, scope, function.__name__, function.__defaults__, function.__closure__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    copy.__qualname__ = f"{function.__name__}_{key}"
+    return copy

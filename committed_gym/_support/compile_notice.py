@@ -1,0 +1,59 @@
+"""Counts the time spent compiling, and says once that a long wait is for the compiler."""
+
+import multiprocessing
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+NOTICE = "Note: compiling for this machine. Later runs skip this step."
+#: The seconds of compiling after which the notice appears.
+PATIENCE = 1.0
+
+
+@dataclass
+class _State:
+    seconds: float = 0.0
+    since: float | None = None
+    told: bool = False
+    anywhere: bool = False
+
+
+_state = _State()
+
+
+def compile_seconds() -> float:
+    """The time that this process has spent compiling so far, for clocks that leave it out."""
+    since = _state.since
+    return _state.seconds + (0.0 if since is None else time.monotonic() - since)
+
+
+def tell_anywhere() -> None:
+    """Give the notice even if nobody seems to be watching, as a command should."""
+    _state.anywhere = True
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """Wrap one compilation. numba's lock lets only one thread in, but it may come in again."""
+    if _state.since is not None:
+        yield
+        return
+    _state.since = time.monotonic()
+    timer = threading.Timer(max(0.0, PATIENCE - _state.seconds), _tell)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        _state.seconds, _state.since = compile_seconds(), None
+
+
+def _tell() -> None:
+    if _state.told or sys.stderr is None or multiprocessing.parent_process() is not None:
+        return
+    if _state.anywhere or sys.stderr.isatty() or "ipykernel" in sys.modules:
+        _state.told = True
+        print(NOTICE, file=sys.stderr, flush=True)
