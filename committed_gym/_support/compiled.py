@@ -13,6 +13,7 @@ from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba import extending
 from numba.core import sigutils, types
 from numba.core.compiler_lock import global_compiler_lock
@@ -38,7 +39,7 @@ def jit(function: Function, **options: Any) -> Function:
     `function` may be a closure, and may reach a user's code. `options` are numba's.
     """
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
-        return function
+        return np.errstate(all="ignore")(function)  # as silent as compiled code about overflow
     return cast(Function, _Cached(function, {}, _OPTIONS | options))
 
 
