@@ -5,6 +5,7 @@ two processes can write at once. Here each signature of each version has an inde
 """
 
 import contextlib
+import re
 import warnings
 from pathlib import Path
 from types import FunctionType
@@ -24,13 +25,17 @@ class Entry:
     """The place of one compiled function. Where none can be used, nothing is loaded or saved."""
 
     def __init__(self, name: str, key: str) -> None:
-        self._name, self._key = name, key
+        self._name, self._key = re.sub(r"\W", "", name)[:40], key
         anchor = FunctionType(_anchor.__code__, {})
-        anchor.__qualname__ = f"{name}-{key}"
+        anchor.__qualname__ = f"{self._name}-{key}"
         try:
             self._cache: Any = FunctionCache(anchor)
         except (RuntimeError, OSError):  # no folder can be written
             self._cache = NullCache()
+
+    def has_any(self) -> bool:
+        """Whether something is stored under a key that starts with this one."""
+        return bool(self._files(f"{self._key}*.nbc"))
 
     def load(self, arguments: tuple[Any, ...], context: Any) -> Any:
         """The stored result, or None. One that is broken or misplaced makes way for a new one."""
@@ -49,8 +54,11 @@ class Entry:
         with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
             self._cache.flush()
             self._cache.save_overload(arguments, result)
-            folder = Path(self._cache.cache_path)
             for ending in ("nbi", "nbc"):
-                files = folder.glob(f"compile_cache.{self._name}-*.{ending}")
+                files = self._files(f"*.{ending}")
                 for old in sorted(files, key=lambda file: -file.stat().st_mtime)[MAX_VERSIONS:]:
                     old.unlink()
+
+    def _files(self, pattern: str) -> list[Path]:
+        folder = self._cache.cache_path
+        return list(Path(folder).glob(f"compile_cache.{self._name}-{pattern}")) if folder else []

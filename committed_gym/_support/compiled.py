@@ -6,7 +6,6 @@ code: numba numbers symbols anew in each process, so two cached versions could o
 """
 
 import enum
-import re
 import weakref
 from collections.abc import Callable, Iterable
 from types import FunctionType
@@ -27,6 +26,8 @@ from committed_gym._support.identity import Hasher
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# A key has this many digits for the code, and as many for the types and the machine.
+_STAMP = 12
 # How compiled code calls a plain function: its options, or what chooses its implementation.
 _CALLED_AS: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 # The hash that each function had when numba first fixed the values of its globals.
@@ -79,6 +80,14 @@ def overload(function: Callable[..., Any], **options: Any) -> Callable[[Function
     return register
 
 
+def is_cached(function: Any) -> bool:
+    """Whether a `jit` function has machine code for any signature, in memory or on the disk."""
+    if not isinstance(function, _Cached):
+        return False
+    stamp = _CodeHasher().digest(function.py_func)[:_STAMP]
+    return bool(function.overloads) or Entry(function.py_func.__name__, stamp).has_any()
+
+
 class _Cached(CPUDispatcher):
     """A compiled function that looks each signature up in the cache before it compiles it."""
 
@@ -90,7 +99,7 @@ class _Cached(CPUDispatcher):
             function, context = self.py_func, self.targetctx
             machine = context.codegen().magic_tuple()
             key = _key(function, [arguments, self.targetoptions, machine, _configuration()])
-            entry = Entry(re.sub(r"\W", "", function.__name__)[:40], key)
+            entry = Entry(function.__name__, key)
             if (result := entry.load(arguments, context)) is not None:
                 context.insert_user_function(result.entry_point, result.fndesc, [result.library])
                 self.add_overload(result)
@@ -134,7 +143,7 @@ class _CodeHasher(Hasher):
 def _key(function: Callable[..., Any], details: Any) -> str:
     stamp = _CodeHasher().digest(function)
     _FIXED.setdefault(function, stamp)
-    return _CodeHasher().digest([stamp, details])[:24]
+    return stamp[:_STAMP] + _CodeHasher().digest(details)[:_STAMP]
 
 
 def _is_current(function: Callable[..., Any]) -> bool:

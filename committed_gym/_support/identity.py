@@ -83,8 +83,9 @@ class Hasher:
             return ["property", value.func]
         if isinstance(value, staticmethod | classmethod):
             return [type(value), value.__func__]
-        if callable(value) and "__wrapped__" in getattr(value, "__dict__", ()):
-            return ["wraps", value.__wrapped__, getattr(value, "targetoptions", None)]
+        for name in ("py_func", "__wrapped__"):  # a compiled function, or a cached one
+            if callable(value) and name in getattr(value, "__dict__", ()):
+                return ["wraps", getattr(value, name), getattr(value, "targetoptions", None)]
         if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
             return ["tensor", str(value.dtype), value.requires_grad, value.tolist()]
         return [type(value), *_state(value)]

@@ -49,6 +49,13 @@ def test_an_edit_recompiles_what_reaches_it_and_nothing_else(cache):
     assert called(cell(CELL, SCALE=2)["f"], 5) == (11, False)
 
 
+def test_is_cached_knows_of_the_disk(cache):
+    assert not compiled.is_cached(f := cell(CELL, SCALE=2)["f"])
+    f(1)
+    assert compiled.is_cached(cell(CELL, SCALE=2)["f"])
+    assert not compiled.is_cached(cell(CELL, SCALE=3)["f"])
+
+
 def test_a_constant_in_another_file_counts(cache, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
