@@ -7,10 +7,13 @@ from committed_gym._support import checks
 from committed_gym._support.checks import Floats
 from committed_gym._support.indexing import sums_by
 from committed_gym.analysis.learning.visits import committed_visits, regular_visits
+from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.analysis.solvers.control import Solver
-from committed_gym.analysis.solvers.process import TIE, labels_of, process_of
+from committed_gym.analysis.solvers.process import labels_of, process_of
+from committed_gym.analysis.solvers.tolerance import tied
 from committed_gym.analysis.solvers.values import policy_table, representable
 from committed_gym.model import Model
+from committed_gym.policies.table import evenly, greedy
 
 
 def q_limit(
@@ -26,32 +29,57 @@ def q_limit(
         behavior: A distribution over actions for each feature.
         committed: False for regular Q-learning.
         horizon: Count only the visits within this many steps of an episode, as training does.
+
+    Returns:
+        The table. Actions whose values tie get exactly the same number.
+
+    >>> from committed_gym.envs.corridors import corridor
+    >>> q_limit(corridor(5), [[0.5, 0.5], [0.5, 0.5]]).round(9).tolist()
+    [[-1.0, 0.0], [0.0, 1.0]]
     """
-    table = policy_table(model, behavior, "behavior")
-    if checks.flag("committed", committed):
-        visits = committed_visits(model, table, horizon, model.discount)
+    table, committed = (
+        policy_table(model, behavior, "behavior"),
+        checks.flag("committed", committed),
+    )
+    return limit_of(model, table, committed, horizon, Clock(None))
+
+
+def limit_of(
+    model: Model, behavior: Floats, committed: bool, horizon: int | None, clock: Clock
+) -> Floats:
+    """`q_limit`, which raises `OutOfTimeError` when the clock runs out."""
+    if committed:
+        visits = committed_visits(model, behavior, horizon, model.discount, clock)
     else:
-        visits = regular_visits(model, table, horizon)
-    return optimal_q(feature_mdp(model, visits))
+        visits = regular_visits(model, behavior, horizon, clock)
+    q, stakes = optimal_q(feature_mdp(model, visits))
+    first = np.arange(len(q)), q.argmax(axis=1)
+    best = q[first][:, None]
+    return np.where(tied(q, best, np.maximum(stakes, stakes[first][:, None])), best, q)
 
 
 def greedy_policy(q: ArrayLike) -> Floats:
-    """The policy that is greedy in a table, for `evaluate`. Tied actions are equally likely."""
+    """The policy that takes an action of the highest value. Tied actions are equally likely.
+
+    Args:
+        q: (features, actions) A table of action values.
+
+    Returns:
+        The chance of each action for each feature, which `evaluate` takes.
+    """
     table = checks.floats("q", q)
     if table.ndim != 2 or table.size == 0 or np.isnan(table).any():
         raise ValueError(f"q must be a (features, actions) table without NaN, got {table!r}")
-    best = table.max(axis=1, keepdims=True)
-    greedy = table >= best - TIE * np.maximum(1, np.abs(np.nan_to_num(best, posinf=0, neginf=0)))
-    policy: Floats = greedy / greedy.sum(axis=1, keepdims=True)
-    return policy
+    return evenly(greedy(table))
 
 
-def optimal_q(model: Model) -> Floats:
-    """q* of the MDP behind a model, of shape (states, actions)."""
+def optimal_q(model: Model) -> tuple[Floats, Floats]:
+    """q* of the MDP behind a model, and the stakes of each entry. Both are (states, actions)."""
     solver = Solver(process_of(model))
-    values = solver.solve(solver.everything).values
-    representable(values.min())
-    return solver.action_values(values)[:-1].reshape(model.n_states, model.n_actions)
+    solution = solver.solve(solver.everything)
+    representable(solution.values.min())
+    q, stakes = solver.action_values(solution.values), solver.stakes(solution)
+    return q[:-1].reshape(model.n_states, -1), stakes[:-1].reshape(model.n_states, -1)
 
 
 def feature_mdp(model: Model, visits: Floats) -> Model:

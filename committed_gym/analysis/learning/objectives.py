@@ -64,6 +64,15 @@ def objectives(model: Model, policy: ArrayLike, horizon: int | None = None) -> O
     """The four objectives for evaluating a reactive policy.
 
     States are weighted by the policy's visits in an episode, within `horizon` if one is given.
+
+    Args:
+        model: The environment.
+        policy: A policy with no memory, as `evaluate` takes it.
+        horizon: Count only the visits within this many steps.
+
+    Returns:
+        `value_error`, `value_risk`, `bellman_error` and `bellman_risk`. Each can be called with a
+        value for each feature, and has a `minimizer`.
     """
     table, size = policy_table(model, policy), model.n_states
     visits = regular_visits(model, table, horizon).reshape(size, -1).sum(axis=1)
@@ -103,7 +112,16 @@ class MarkovGap:
 
 
 def markov_gap(model: Model, behavior: ArrayLike, horizon: int | None = None) -> MarkovGap:
-    """How far from Markov the features of a discounted model are, and what that costs regular Q."""
+    """How far from Markov the features of a discounted model are, and what that costs regular Q.
+
+    Args:
+        model: An environment with a discount below 1.
+        behavior: A distribution over actions for each feature.
+        horizon: Count only the visits within this many steps of an episode.
+
+    Returns:
+        The `distance`, `bound` and `gap` of CSBD's Theorem 3.
+    """
     table = policy_table(model, behavior, "behavior")
     if model.discount == 1:
         raise ValueError("Theorem 3 needs a discount below 1, such as model.replace(discount=0.99)")
@@ -124,6 +142,6 @@ def markov_gap(model: Model, behavior: ArrayLike, horizon: int | None = None) ->
     distance = float(sums_by(given_state.row, excess).max())
     # After its end, an episode pays 0 for ever.
     span = float(np.ptp(np.append(reward, 0) if (shown == model.n_features).any() else reward))
-    limit = optimal_q(feature_mdp(model, visits)).ravel()
-    gap = float(np.abs(optimal_q(model).ravel() - limit[labels])[rows].max())
+    limit = optimal_q(feature_mdp(model, visits))[0].ravel()
+    gap = float(np.abs(optimal_q(model)[0].ravel() - limit[labels])[rows].max())
     return MarkovGap(distance, distance * span / (1 - model.discount) ** 2, gap)

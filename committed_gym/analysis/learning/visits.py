@@ -5,13 +5,14 @@ import numpy as np
 from committed_gym._support.checks import Bools, Floats, Ints
 from committed_gym._support.indexing import sums_by
 from committed_gym.analysis.solvers.chains import chain_of, reachable, state_visits
-from committed_gym.analysis.solvers.horizons import visits_within
+from committed_gym.analysis.solvers.clock import Clock
+from committed_gym.analysis.solvers.horizons import visits_in_time
 from committed_gym.analysis.solvers.process import Process, labels_of, make_process, process_of
 from committed_gym.analysis.solvers.values import checked_horizon
 from committed_gym.model import Model
 
-#: The most state updates that counting visits within a horizon may take.
-MAX_WORK = 10**9
+#: The most edges that counting visits within a horizon may follow.
+MAX_WORK = 4 * 10**9
 
 
 class NoLimitError(ValueError):
@@ -29,39 +30,50 @@ def behavior_chain(model: Model, behavior: Floats, discount: float) -> Process:
     return chain_of(process_of(model, discount), np.append(behavior.ravel()[labels_of(model)], 1.0))
 
 
-def regular_visits(model: Model, behavior: Floats, horizon: int | None) -> Floats:
+def regular_visits(
+    model: Model, behavior: Floats, horizon: int | None, clock: Clock | None = None
+) -> Floats:
     """The visits to each of the model's rows in an episode, with a new action at every step."""
-    states = _count(behavior_chain(model, behavior, 1.0), horizon)
+    states = _count(behavior_chain(model, behavior, 1.0), horizon, clock)
     return (states[:, None] * behavior[model.features]).ravel()
 
 
 def committed_visits(
-    model: Model, behavior: Floats, horizon: int | None, discount: float = 1.0
+    model: Model,
+    behavior: Floats,
+    horizon: int | None,
+    discount: float = 1.0,
+    clock: Clock | None = None,
 ) -> Floats:
     """The visits to each row in an episode, if an action is held until the feature changes.
 
-    A visit on the τ-th repeat counts `discount`^τ. To keep this a Markov chain, each row has a
-    second copy whose visits do not count, and a repeat slips into it with chance 1 - `discount`.
+    The chain has a node for each state, where an action is drawn, and one for each row, where it is
+    repeated. A visit on the τ-th repeat counts `discount`^τ. So each row has a second node whose
+    visits do not count, and a repeat slips into it with chance 1 - `discount`.
     """
-    rows, actions = model.n_states * model.n_actions, model.n_actions
+    states, rows = model.n_states, model.n_states * model.n_actions
+    counted, uncounted = states, states + rows
     holds, ends = holding(model), model.next_state == model.terminal
-    draws = ~holds & ~ends
-    source = np.repeat(model.row[draws], actions)
-    drawn = (model.next_state[draws, None] * actions + np.arange(actions)).ravel()
-    chance = model.probability[draws, None] * behavior[model.features[model.next_state[draws]]]
-    held, repeated = model.row[holds], model.next_state[holds] * actions + model.action[holds]
-    stay, copies = model.probability[holds], 1 if discount == 1 else 2
-    edges = [(2 * source + copy, 2 * drawn, chance.ravel()) for copy in range(copies)]
-    edges += [(2 * held, 2 * repeated, stay * discount)]
-    if discount < 1:
-        edges += [
-            (2 * held + copy, 2 * repeated + 1, stay * share)
-            for copy, share in ((0, 1 - discount), (1, 1))
-        ]
-    leak = np.repeat(sums_by(model.row, model.probability * ends), 2)
-    start = np.zeros((rows, 2))
-    start[:, 0] = (model.start[:, None] * behavior[model.features]).ravel()
-    return _count(_chain(edges, leak, start.ravel()), horizon)[::2]
+    drawn = behavior[model.features].ravel()
+    repeated = model.next_state * model.n_actions + model.action
+    held = np.isin(model.row, repeated[holds], kind="table")
+    edges = []
+    for source, chance, counts in (
+        (model.state, model.probability * drawn[model.row], discount),
+        (counted + model.row, model.probability * held, discount),
+        (uncounted + model.row, model.probability * held * (discount < 1), 0.0),
+    ):
+        for taken, target, share in (
+            (~holds & ~ends, model.next_state, 1.0),
+            (holds, counted + repeated, counts),
+            (holds, uncounted + repeated, 1 - counts),
+        ):
+            kept = np.flatnonzero(taken & (chance * share > 0))
+            edges.append((source[kept], target[kept], chance[kept] * share))
+    ending = sums_by(model.row, model.probability * ends)
+    leak = np.concatenate([(ending * drawn).reshape(states, -1).sum(axis=1), ending, ending])
+    visits = _count(_chain(edges, leak, np.append(model.start, np.zeros(2 * rows))), horizon, clock)
+    return np.repeat(visits[:states], model.n_actions) * drawn + visits[counted:uncounted]
 
 
 def hold_visits(model: Model, entrance: Floats) -> Floats:
@@ -96,12 +108,12 @@ def _chain(edges: list[tuple[Ints, Ints, Floats]], leak: Floats, start: Floats) 
     return make_process(nodes, source, target, weight, np.append(leak, 0.0), np.zeros(size + 1))
 
 
-def _count(chain: Process, horizon: int | None) -> Floats:
+def _count(chain: Process, horizon: int | None, clock: Clock | None = None) -> Floats:
     if horizon is None:
         visits = state_visits(chain)
         problem = "an episode can go on for ever, or nearly. Give a horizon"
     else:
-        visits = visits_within(chain, checked_horizon(horizon), 1e-290, float(MAX_WORK))
+        visits = visits_in_time(chain, checked_horizon(horizon), clock or Clock(None), MAX_WORK)
         problem = (
             f"counting visits within {horizon:,} steps passes the limit of {MAX_WORK:,} updates"
         )

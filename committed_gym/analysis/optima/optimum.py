@@ -1,12 +1,19 @@
 """What each search for a best policy returns."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from committed_gym._support import terminal
+from committed_gym.policies import FinitePolicy
+
+_SHOWN = 40
 
 
-@dataclass(frozen=True, eq=False)
-class Optimum:
+@dataclass(frozen=True, eq=False, repr=False)
+class Optimum(terminal.Tables):
     """The best policy of one kind that a search found, and how much better one could be.
 
     If the search had a horizon, `value` and `upper_bound` are both returns within it.
@@ -31,3 +38,32 @@ class Optimum:
     def known(self) -> bool:
         """Whether `value` is certified and finite, so that other policies can be judged by it."""
         return self.certified and math.isfinite(self.value)
+
+    def under(self, bound: float) -> Self:
+        """This result with an upper bound that was found elsewhere, if that one is tighter."""
+        if bound >= self.upper_bound and self.value < bound:
+            return self
+        certified = self.certified or bool(bound <= self.value)
+        return replace(self, upper_bound=max(self.value, bound), certified=certified)
+
+    def _parts(self) -> list[terminal.Part]:
+        summary = {
+            "value": number(self.value),
+            "upper bound": number(self.upper_bound),
+            "certified": "yes" if self.certified else "no",
+            "nodes": f"{self.nodes:,}",
+        }
+        if self.size is not None:
+            summary["memory states"] = f"{self.size:,}"
+        if isinstance(self.policy, FinitePolicy):
+            rows = self.policy.rows()
+        elif isinstance(self.policy, np.ndarray):
+            rows = [{"feature": z, "action": a} for z, a in enumerate(self.policy[: _SHOWN + 1])]
+        else:
+            return [[summary], "" if self.policy is None else f"policy: {self.policy!r}"]
+        return [[summary], rows[:_SHOWN], "... and more rows in .policy" * (len(rows) > _SHOWN)]
+
+
+def number(value: float) -> str:
+    """A return as reports show it."""
+    return f"{value + 0.0:.6g}"

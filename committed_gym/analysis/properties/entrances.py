@@ -9,7 +9,7 @@ from scipy import sparse
 from committed_gym._support.checks import Floats, Ints
 from committed_gym._support.indexing import expand
 from committed_gym.analysis.learning.visits import reachable_states
-from committed_gym.analysis.solvers.process import TIE
+from committed_gym.analysis.solvers.tolerance import TIE
 from committed_gym.model import Model
 
 # Finding the corners of an entrance space takes a dense matrix, and a search over subsets.

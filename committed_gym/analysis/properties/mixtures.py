@@ -7,15 +7,18 @@ from committed_gym._support.checks import Bools, Floats, Ints
 from committed_gym._support.indexing import expand, groups_of
 from committed_gym.analysis.properties.entrances import Entrances
 from committed_gym.analysis.solvers.chains import chain_of, reachable, state_values, state_visits
+from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.analysis.solvers.control import Solver
 from committed_gym.analysis.solvers.partial import allowed_by
 from committed_gym.analysis.solvers.process import labels_of, make_process, process_of
+from committed_gym.analysis.solvers.tolerance import TIE
 from committed_gym.analysis.solvers.values import value_of
 from committed_gym.model import Model
 
 #: The most arrivals that all entrances together may choose among.
 MAX_CORNERS = 2_000_000
-_HUGE = 1e30
+# In units of the largest reward, these stand in for an infinite value in a bound and in a slope.
+_HUGE, _STEEP = 1e30, 1e12
 
 
 class TooManyCornersError(ValueError):
@@ -28,10 +31,14 @@ class Rewirings:
     One rewiring is a *mixture*: a weight for each corner, summing to 1 within an entrance.
     """
 
-    def __init__(self, entrances: Entrances, generalized: bool) -> None:
+    def __init__(self, entrances: Entrances, generalized: bool, clock: Clock) -> None:
         self.entrances, model = entrances, entrances.model
         features, which = np.unique(entrances.feature, return_inverse=True)
-        blocks, genuine = zip(*(entrances.corners(z, generalized) for z in features), strict=True)
+        found = []
+        for feature in features:
+            clock.check()
+            found.append(entrances.corners(feature, generalized))
+        blocks, genuine = zip(*found, strict=True)
         bounds = np.cumsum([0, *(block.shape[0] for block in blocks)])
         if sum(blocks[i].nnz for i in which) > MAX_CORNERS:
             raise TooManyCornersError
@@ -73,6 +80,7 @@ class Rewirings:
         )
         self.solver = Solver(self.process)
         self._opposed = Solver(self.process._replace(reward=-self.process.reward))
+        self._unit = float(np.abs(self.process.reward).max()) or 1.0
         self._worst: dict[bytes, Floats | None] = {}
 
     def allowed(self, partial: Ints) -> Bools:
@@ -83,13 +91,15 @@ class Rewirings:
         """An upper bound, over all rewirings, on how far a partial policy can be ahead of a policy.
 
         The two walk together, through the same rewiring, until they first act differently. From
-        there on the rival is given its best rewiring and the champion its worst.
+        there on the rival is given its best rewiring and the champion its worst, each
+        with a margin, so that a rounding error cannot turn a tie into a proof.
         """
         if (worst := self._worst_case(champion)) is None:
             return np.inf
         allowed, shared = self.allowed(rival), self.allowed(champion)
-        best = self.solver.action_values(self.solver.solve(allowed).values)
-        best, worst = best.clip(-_HUGE, None), worst[self.solver.links.owner].clip(-_HUGE, _HUGE)
+        solution, huge = self.solver.solve(allowed), _HUGE * self._unit
+        best = self.solver.action_values(solution.values) + _margin(self.solver.stakes(solution))
+        best, worst = best.clip(-huge, None), worst[self.solver.links.owner].clip(-huge, huge)
         if (best[allowed] == np.inf).any():
             return np.inf
         together = make_process(
@@ -107,11 +117,13 @@ class Rewirings:
         return value_of(self.process, self._shares(policy, mixture))
 
     def slope(self, policy: Ints, mixture: Floats) -> Floats:
-        """How fast a policy's value grows with the weight of each corner."""
+        """How fast a policy's value grows with each corner's weight, in largest rewards."""
         chain = chain_of(self.process, self._shares(policy, mixture))
         worth = self.solver.action_values(state_values(chain, 0)[0])[self.corners]
         visits = state_visits(chain)[self.solver.links.owner[self.corners]]
-        slope: Floats = np.nan_to_num(visits, posinf=1e3) * worth.clip(-1e12, 1e12)
+        slope: Floats = np.nan_to_num(visits, posinf=1e3) * (worth / self._unit).clip(
+            -_STEEP, _STEEP
+        )
         return slope
 
     def pure(self, scores: Floats) -> Floats:
@@ -145,5 +157,13 @@ class Rewirings:
             allowed = self.allowed(policy)
             reached = reachable(self.process, allowed)[self.solver.links.owner]
             trapped = self.process.reward[self.solver.endless(allowed & reached)].any()
-            self._worst[key] = None if trapped else -self._opposed.solve(allowed).values
+            self._worst[key] = None
+            if not trapped:
+                solution = self._opposed.solve(allowed)
+                margin = _margin(self._opposed.stakes(solution))[solution.choices]
+                self._worst[key] = -solution.values - margin
         return self._worst[key]
+
+
+def _margin(stakes: Floats) -> Floats:
+    return TIE * np.where(np.isfinite(stakes), stakes, 0)

@@ -15,6 +15,14 @@ def pi_rewiring(model: Model, behavior: ArrayLike, horizon: int | None = None) -
     """The model in which a feature is always entered as Committed Q enters it on average.
 
     It is quasi-Markov, except at features that the behaviour never enters: they stay as they are.
+
+    Args:
+        model: The environment.
+        behavior: A distribution over actions for each feature.
+        horizon: Count only the entrances within this many steps of an episode.
+
+    Returns:
+        The rewired `Model`.
     """
     visits = committed_visits(model, policy_table(model, behavior, "behavior"), horizon)
     entrances = Entrances(model)
@@ -28,6 +36,12 @@ def aggregate_mdp(model: Model) -> Model:
     """The MDP on features whose values are a quasi-Markov model's entrance values (Lemma 4.3).
 
     `aggregate_mdp(pi_rewiring(model, behavior))` is the paper's π-MDP.
+
+    Args:
+        model: A quasi-Markov environment.
+
+    Returns:
+        A `Model` with a state for each feature.
     """
     entrances = Entrances(checked_model(model))
     if entrances.disagreement() is not None:

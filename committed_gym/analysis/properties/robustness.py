@@ -1,9 +1,9 @@
 """Whether a policy that is optimal in a rewiring is optimal here (EVM Definitions 3.7 and 5.5)."""
 
-import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,22 +12,29 @@ from committed_gym._support import checks
 from committed_gym._support.checks import Floats, Ints
 from committed_gym.analysis.learning.visits import NoLimitError
 from committed_gym.analysis.optima.optimum import Optimum
-from committed_gym.analysis.optima.reactive import optimal_reactive
+from committed_gym.analysis.optima.yardstick import best_reactive, node_budget, search
 from committed_gym.analysis.properties.entrances import Entrances
 from committed_gym.analysis.properties.mixtures import MAX_CORNERS, Rewirings, TooManyCornersError
 from committed_gym.analysis.properties.rewiring import pi_rewiring
 from committed_gym.analysis.properties.verdicts import (
+    OUT_OF_TIME,
     Verdict,
     entrance_in_words,
     in_words,
     listed,
-    node_budget,
 )
 from committed_gym.analysis.solvers.chains import reachable
+from committed_gym.analysis.solvers.clock import Clock, OutOfTimeError
 from committed_gym.analysis.solvers.control import Solver
 from committed_gym.analysis.solvers.partial import OPEN, allowed_by, branches
-from committed_gym.analysis.solvers.process import Process, below, labels_of, process_of
-from committed_gym.analysis.solvers.values import checked_model, evaluate, policy_table
+from committed_gym.analysis.solvers.process import Process, labels_of, process_of
+from committed_gym.analysis.solvers.tolerance import below
+from committed_gym.analysis.solvers.values import (
+    Evaluator,
+    checked_model,
+    policy_table,
+    representable,
+)
 from committed_gym.model import Model
 
 _CLIMB, _DRAWS, _POOL = 30, 1000, 6
@@ -44,60 +51,120 @@ class Counterexample:
     best: float
 
 
-def rewire_robust(model: Model, generalized: bool = False) -> Verdict:
+def rewire_robust(model: Model, generalized: bool = False, seconds: float | None = None) -> Verdict:
     """Whether every policy that is optimal in some (generalized) rewiring is optimal in `model`.
 
     It holds if each non-optimal policy is proved to trail another policy in every rewiring. It
     fails if a seeded search through pure and mixed rewirings finds a `Counterexample`.
+
+    Args:
+        model: The environment.
+        generalized: Let a rewiring enter a feature at any of its states.
+        seconds: The most time to take. With None, the verdict never depends on the clock.
+
+    Returns:
+        A `Verdict`. Its witness has a rewired `model`, a `policy` that is optimal there, and that
+        policy's `value` here beside the `best`.
+
+    >>> from committed_gym.envs.corridors import corridor
+    >>> rewire_robust(corridor()).holds
+    True
     """
-    generalized = checks.flag("generalized", generalized)
-    entrances, optimum = Entrances(checked_model(model)), _optimum(model)
+    generalized, clock = checks.flag("generalized", generalized), Clock(seconds)
+    entrances = Entrances(checked_model(model))
+    here = _Judge(model, best_reactive(model, None, clock))
     shown = model.features[entrances.reachable]
     rigid = len(np.unique(shown)) == len(shown) if generalized else entrances.disagreement() is None
-    if (obstacle := _obstacle(optimum, rigid)) is not None:
+    if (obstacle := _obstacle(here.optimum, rigid, clock)) is not None:
         return obstacle
     try:
-        return _Inquiry(Rewirings(entrances, generalized), optimum).decide()
+        return _Inquiry(Rewirings(entrances, generalized, clock), here, clock).decide()
     except TooManyCornersError:
         return Verdict(None, f"the entrances have more than {MAX_CORNERS:,} possible arrivals")
+    except OutOfTimeError:
+        return OUT_OF_TIME
 
 
-def pi_rewire_robust(model: Model, behavior: ArrayLike) -> Verdict:
-    """Whether every policy that is optimal in the π-rewiring is optimal in `model`."""
+def pi_rewire_robust(model: Model, behavior: ArrayLike, seconds: float | None = None) -> Verdict:
+    """Whether every policy that is optimal in the π-rewiring is optimal in `model`.
+
+    Args:
+        model: The environment.
+        behavior: A distribution over actions for each feature, which causes the rewiring.
+        seconds: The most time to take. With None, the verdict never depends on the clock.
+
+    Returns:
+        A `Verdict`, with a witness like that of `rewire_robust`.
+    """
     if not policy_table(model, behavior, "behavior").all():
         return Verdict(None, "the behaviour must give every action a chance (Assumption 3.2)")
-    optimum = _optimum(model)
-    if (obstacle := _obstacle(optimum, Entrances(model).disagreement() is None)) is not None:
+    clock, rigid = Clock(seconds), Entrances(model).disagreement() is None
+    here = _Judge(model, best_reactive(model, None, clock))
+    if (obstacle := _obstacle(here.optimum, rigid, clock)) is not None:
         return obstacle
     try:
         rewired = pi_rewiring(model, behavior)
     except NoLimitError:
         return Verdict(None, "an episode can go on for ever, so there is no pi-rewiring")
-    there = _optimum(rewired)
-    if (obstacle := _obstacle(there, False, " in the pi-rewiring")) is not None:
+    there = _Judge(rewired, best_reactive(rewired, None, clock))
+    if (obstacle := _obstacle(there.optimum, False, clock, " in the pi-rewiring")) is not None:
         return obstacle
-    if (refuted := _refutation(model, optimum, rewired, there.policy)) is not None:
+    if (refuted := _refutation(here, rewired, there.optimum.policy)) is not None:
         return refuted
     solver, labels = Solver(process_of(rewired)), labels_of(model)
 
     def hopeless(partial: Ints) -> bool:
-        allowed = allowed_by(solver.process, labels, partial, model.n_actions)
-        return below(solver.solve(allowed).values[-1], there.value)
+        clock.check()
+        solution = solver.solve(allowed_by(solver.process, labels, partial, model.n_actions))
+        return there.beats(solution.values[-1], lambda: solver.stakes(solution)[-1])
 
-    for policy in _policies(model, solver.process, hopeless):
-        if policy is None:
-            return Verdict(None, "too many policies are optimal in the pi-rewiring to try them all")
-        if (refuted := _refutation(model, optimum, rewired, policy)) is not None:
-            return refuted
+    try:
+        for policy in _policies(model, solver.process, hopeless):
+            if policy is None:
+                return Verdict(None, "the pi-rewiring has too many optimal policies to try all")
+            if (refuted := _refutation(here, rewired, policy)) is not None:
+                return refuted
+    except OutOfTimeError:
+        return OUT_OF_TIME
     return Verdict(True, "every optimal policy of the pi-rewiring is optimal here")
+
+
+class _Judge:
+    """Compares policies with a model's best one, which has no horizon."""
+
+    def __init__(self, model: Model, optimum: Optimum) -> None:
+        self.model, self.optimum = model, optimum
+
+    @cached_property
+    def stakes(self) -> float:
+        """Those of the best policy."""
+        return self._evaluator.stakes(self._table(self.optimum.policy), None)
+
+    def beats(self, value: float, stakes: Callable[[], float]) -> bool:
+        """Whether the best value is above another. Its stakes are worked out only if needed."""
+        best = self.optimum.value
+        return below(value, best, 0.0) and below(value, best, max(self.stakes, stakes()))
+
+    def shortfall(self, policy: Ints) -> float | None:
+        """A policy's value if it is not optimal, and otherwise None."""
+        table = self._table(policy)
+        value = representable(self._evaluator.tables(table[None], None)[0])
+        return value if self.beats(value, lambda: self._evaluator.stakes(table, None)) else None
+
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        return Evaluator(self.model)
+
+    def _table(self, policy: Ints) -> Floats:
+        return policy_table(self.model, policy)
 
 
 class _Inquiry:
     """Takes the non-optimal policies, the *rivals*, in turn, and refutes or vindicates each."""
 
-    def __init__(self, rewirings: Rewirings, optimum: Optimum) -> None:
-        self.rewirings, self.optimum, self.model = rewirings, optimum, rewirings.entrances.model
-        self.champions = [optimum.policy]
+    def __init__(self, rewirings: Rewirings, here: _Judge, clock: Clock) -> None:
+        self.rewirings, self.here, self.clock = rewirings, here, clock
+        self.model, self.optimum, self.champions = here.model, here.optimum, [here.optimum.policy]
         self.random = np.random.default_rng(0)
         self.effort = node_budget(10 * len(rewirings.process.target))
 
@@ -109,7 +176,7 @@ class _Inquiry:
             if rival is None or self.effort <= 0:
                 proved = False
                 break
-            if below(evaluate(self.model, rival), self.optimum.value):
+            if self.here.shortfall(rival) is not None:
                 self.effort -= self.model.n_features
                 if self._beaten(rival, self._neighbours(rival)):
                     continue
@@ -125,9 +192,11 @@ class _Inquiry:
         return undecided if (refuted := self._sample(draws)) is None else refuted
 
     def _beaten(self, rival: Ints, others: list[Ints] | None = None) -> bool:
-        best = self.optimum.value
-        leads = (self.rewirings.lead(rival, other) for other in others or self.champions)
-        return any(below(best + lead, best) for lead in leads)
+        for other in others or self.champions:
+            self.clock.check()
+            if below(self.rewirings.lead(rival, other), 0.0, self.here.stakes):
+                return True
+        return False
 
     def _neighbours(self, policy: Ints) -> list[Ints]:
         features = range(min(len(policy), 16))
@@ -147,9 +216,10 @@ class _Inquiry:
         space = self.rewirings
         mixture, slope = space.mixed(np.ones(len(space.entrance))), np.zeros(len(space.entrance))
         for step in range(_CLIMB):
+            self.clock.check()
             values = [space.value(champion, mixture) for champion in self.champions]
             leader = self.champions[int(np.argmax(values))]
-            if not below(space.value(rival, mixture), max(values)):
+            if not below(space.value(rival, mixture), max(values), self.here.stakes):
                 if (refuted := self._try(mixture, rival)) is not None:
                     return refuted
                 leader = self.champions[0]
@@ -158,15 +228,16 @@ class _Inquiry:
         return None
 
     def _try(self, mixture: Floats, rival: Ints | None = None) -> Verdict | None:
+        self.clock.check()
         rewired = self.rewirings.model(mixture)
-        there = _search(rewired, share=100)
+        there = search(rewired, None, node_budget(100 * len(rewired.row)), self.clock)
         if not any(np.array_equal(there.policy, known) for known in self.champions):
             self.champions = [there.policy, *self.champions[: _POOL - 2], self.optimum.policy]
         if not there.known:
             return None
-        ties = rival is not None and not below(evaluate(rewired, rival), there.value)
+        ties = rival is not None and _Judge(rewired, there).shortfall(rival) is None
         policy = rival if rival is not None and ties else there.policy
-        return _refutation(self.model, self.optimum, rewired, policy)
+        return _refutation(self.here, rewired, policy)
 
 
 def _policies(
@@ -192,17 +263,7 @@ def _policies(
     yield None
 
 
-@functools.lru_cache(maxsize=2)
-def _optimum(model: Model) -> Optimum:
-    """Several verdicts on one model need it."""
-    return _search(model, 1)
-
-
-def _search(model: Model, share: int) -> Optimum:
-    return optimal_reactive(model, node_budget(share * len(model.row)), seconds=None)
-
-
-def _obstacle(optimum: Optimum, rigid: bool, where: str = "") -> Verdict | None:
+def _obstacle(optimum: Optimum, rigid: bool, clock: Clock, where: str = "") -> Verdict | None:
     """The verdict, if it needs no search or none is possible."""
     if optimum.certified and not math.isfinite(optimum.value):
         return Verdict(
@@ -210,15 +271,18 @@ def _obstacle(optimum: Optimum, rigid: bool, where: str = "") -> Verdict | None:
         )
     if rigid and math.isfinite(optimum.value) and math.isfinite(optimum.upper_bound):
         return Verdict(True, _ITS_OWN)
+    if clock.expired:
+        return OUT_OF_TIME
     if not optimum.certified:
         return Verdict(None, f"the search for the best reactive policy{where} ran out of budget")
     return None
 
 
-def _refutation(model: Model, optimum: Optimum, rewired: Model, policy: Ints) -> Verdict | None:
-    """The failing verdict, if a policy that is optimal in `rewired` is not optimal in `model`."""
-    if not below(value := evaluate(model, policy), optimum.value):
+def _refutation(here: _Judge, rewired: Model, policy: Ints) -> Verdict | None:
+    """The failing verdict, if a policy that is optimal in `rewired` is not optimal here."""
+    if (value := here.shortfall(policy)) is None:
         return None
+    model, optimum = here.model, here.optimum
     before, after = Entrances(model), Entrances(rewired)
     keys = [part.row * model.n_features + part.feature for part in (before, after)]
     _, old, new = np.intersect1d(keys[0], keys[1], return_indices=True)

@@ -8,10 +8,13 @@ import numpy as np
 from committed_gym._support.checks import Ints
 from committed_gym.analysis.learning.limits import optimal_q
 from committed_gym.analysis.learning.visits import reachable_states
+from committed_gym.analysis.optima.yardstick import node_budget
 from committed_gym.analysis.properties.entrances import Entrances
+from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.analysis.solvers.control import Solver
 from committed_gym.analysis.solvers.partial import OPEN, allowed_by, branches
-from committed_gym.analysis.solvers.process import TIE, labels_of, process_of
+from committed_gym.analysis.solvers.process import labels_of, process_of
+from committed_gym.analysis.solvers.tolerance import tied
 from committed_gym.analysis.solvers.values import checked_model
 from committed_gym.model import Model
 
@@ -20,7 +23,13 @@ _LISTED = 8
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
-    """`holds` is True, False with a `witness`, or None if undecided. `reason` says why in words."""
+    """Whether a model has a property. It is true or false in an `if`, unless it is undecided.
+
+    Attributes:
+        holds: Whether the property holds, or None if that could not be decided.
+        reason: Why, in words.
+        witness: Where it fails, an example that shows it.
+    """
 
     holds: bool | None
     reason: str
@@ -60,8 +69,21 @@ class UnequalEntrances:
     arrivals: tuple[dict[int, float], ...]
 
 
-def proper(model: Model) -> Verdict:
-    """Whether every reactive policy ends, from every reachable state (EVM Assumption 3.1)."""
+#: What a search says when its `seconds` are spent.
+OUT_OF_TIME = Verdict(None, "the time ran out")
+
+
+def proper(model: Model, seconds: float | None = None) -> Verdict:
+    """Whether every reactive policy ends, from every reachable state (EVM Assumption 3.1).
+
+    Args:
+        model: The environment.
+        seconds: The most time to take. With None, the verdict never depends on the clock.
+
+    Returns:
+        A `Verdict`. Its witness has a `policy` and a `state` from which that never ends.
+    """
+    clock = Clock(seconds)
     solver, labels = Solver(process_of(checked_model(model), 1.0)), labels_of(model)
     relevant = np.append(np.repeat(reachable_states(model), model.n_actions), False)
 
@@ -85,15 +107,24 @@ def proper(model: Model) -> Verdict:
             pending += branches(partial, feature, model.n_actions)
         if not pending:
             return Verdict(True, "every reactive policy ends")
+        if clock.expired:
+            return OUT_OF_TIME
     return Verdict(None, "the search for a policy that never ends ran out of budget")
 
 
 def realizable(model: Model) -> Verdict:
-    """Whether q* is the same in all reachable states of a feature (EVM Definition 3.4)."""
+    """Whether q* is the same in all reachable states of a feature (EVM Definition 3.4).
+
+    Args:
+        model: The environment.
+
+    Returns:
+        A `Verdict`. Its witness has two `states`, an `action` and its two `values`.
+    """
     states = np.flatnonzero(reachable_states(checked_model(model)))
     _, firsts, which = np.unique(model.features[states], return_index=True, return_inverse=True)
-    q = optimal_q(model)[states]
-    equal = np.isclose(q, q[firsts[which]], rtol=TIE, atol=TIE * np.abs(model.reward).max())
+    q, stakes = (table[states] for table in optimal_q(model))
+    equal = tied(q, q[firsts[which]], np.maximum(stakes, stakes[firsts[which]]))
     if equal.all():
         return Verdict(True, "states that look alike have the same optimal action values")
     second, action = divmod(int(equal.argmin()), model.n_actions)
@@ -109,7 +140,14 @@ def realizable(model: Model) -> Verdict:
 
 
 def quasi_markov(model: Model) -> Verdict:
-    """Whether each feature is always entered in the same way (EVM Definition 4.1)."""
+    """Whether each feature is always entered in the same way (EVM Definition 4.1).
+
+    Args:
+        model: The environment.
+
+    Returns:
+        A `Verdict`. Its witness has a `feature`, two `sources` and their `arrivals`.
+    """
     entrances = Entrances(checked_model(model))
     if (pair := entrances.disagreement()) is None:
         return Verdict(True, "each feature has one distribution of entrance states")
@@ -123,11 +161,6 @@ def quasi_markov(model: Model) -> Verdict:
     )
     reason = f"in feature {model.name('feature', feature)}, {ways}"
     return Verdict(False, reason, UnequalEntrances(feature, sources, arrivals))
-
-
-def node_budget(transitions: int) -> int:
-    """How many nodes a verdict's search may visit. It never depends on the clock."""
-    return min(20_000, max(50, 10**7 // transitions))
 
 
 def arrival_of(arrival: Any, entrance: int) -> dict[int, float]:

@@ -1,41 +1,19 @@
-"""The `seconds` of a search. Time that numba spends compiling or loading code does not count."""
+"""The `seconds` of a search. Time that numba spends compiling does not count."""
 
 import math
 import time
 
-from numba.core import event
-
 from committed_gym._support import checks
+from committed_gym._support.compile_notice import compile_seconds
 
 
 class OutOfTimeError(Exception):
     """Work that has no partial result was stopped by its clock."""
 
 
-class _Compiling(event.Listener):  # type: ignore[misc]
-    """Adds up the time for which numba's compiler has been busy in this process."""
-
-    def __init__(self) -> None:
-        self.seconds, self._depth, self._since = 0.0, 0, 0.0
-
-    def on_start(self, _: object) -> None:
-        if self._depth == 0:
-            self._since = time.monotonic()
-        self._depth += 1
-
-    def on_end(self, _: object) -> None:
-        if self._depth == 1:
-            self.seconds += time.monotonic() - self._since
-        self._depth = max(0, self._depth - 1)
-
-
-_COMPILING = _Compiling()
-event.register("numba:compiler_lock", _COMPILING)
-
-
 def now() -> float:
     """A time in seconds that stands still while numba compiles."""
-    return time.monotonic() - _COMPILING.seconds
+    return time.monotonic() - compile_seconds()
 
 
 class Clock:

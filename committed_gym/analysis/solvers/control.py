@@ -152,7 +152,7 @@ def _attract(links: _Links, allowed: Bools, choices: Ints, ends: Bools) -> Ints:
 
 
 @helper
-def _backup(process: Process, choice: int, values: Floats) -> tuple[float, float]:
+def backup(process: Process, choice: int, values: Floats) -> tuple[float, float]:
     """A choice's value, and the size of its terms, by which to judge rounding errors."""
     value, size = process.reward[choice], abs(process.reward[choice])
     for edge in range(process.offsets[choice], process.offsets[choice + 1]):
@@ -166,7 +166,7 @@ def action_values(process: Process, values: Floats) -> Floats:
     """The value of each choice, given the value of each state."""
     result = np.empty(len(process.leak))
     for choice in range(len(result)):
-        result[choice] = _backup(process, choice, values)[0]
+        result[choice] = backup(process, choice, values)[0]
     return result
 
 
@@ -225,7 +225,7 @@ def _improve(
         waiting[state], before = False, values[state]
         for choice in range(process.first[state], process.first[state + 1]):
             if allowed[choice]:
-                value, terms = _backup(process, choice, values)
+                value, terms = backup(process, choice, values)
                 if value > values[state] + ROUNDING * (terms + abs(values[state])):
                     switched |= choice != choices[state]
                     values[state], choices[state] = value, choice

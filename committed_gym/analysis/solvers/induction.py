@@ -40,10 +40,10 @@ def best_within(process: Process, horizon: int, clock: Clock) -> float:
     return float(_backup(process, values)[-1])
 
 
-def bound_at_any_horizon(process: Process) -> float:
-    """No return within any horizon is higher than the value of a policy that may stop at will."""
+def bounds_at_any_horizon(process: Process) -> Floats:
+    """Each state's value for a policy that may stop at will. No return at any horizon beats it."""
     solver = Solver(_with_stops(process))
-    return float(solver.solve(solver.everything).values[-1])
+    return solver.solve(solver.everything).values
 
 
 def _attained_bound(process: Process, horizon: int) -> float | None:
@@ -58,7 +58,7 @@ def _attained_bound(process: Process, horizon: int) -> float | None:
     value, stakes = (
         return_within(part, horizon) for part in (chain, chain._replace(reward=abs(chain.reward)))
     )
-    return value if value >= bound_at_any_horizon(process) - ROUNDING * stakes else None
+    return value if value >= bounds_at_any_horizon(process)[-1] - ROUNDING * stakes else None
 
 
 def _backup(process: Process, values: Floats) -> Floats:

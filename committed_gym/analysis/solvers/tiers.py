@@ -8,12 +8,13 @@ import numba
 import numpy as np
 from numba.extending import typeof_impl
 
-from committed_gym._support.compiled import jit
+from committed_gym._support.compiled import is_cached, jit
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-#: The passes through its inner loop that a function may make uncompiled: about a tenth of a second.
-ALLOWANCE = 60_000
+# The passes through its inner loop that a function makes as plain Python before its machine code is
+# loaded from the cache, or else compiled. A pass takes a microsecond or two.
+_BEFORE_LOADING, _BEFORE_COMPILING = 4000, 100_000
 
 
 class Tiered:
@@ -26,13 +27,17 @@ class Tiered:
     def __init__(self, function: Callable[..., Any], work: Callable[..., float]) -> None:
         functools.update_wrapper(self, function)
         self.py_func, self.compiled = function, jit(function)
-        self.work, self.allowance = work, float(ALLOWANCE)
+        self._work, self._passes, self._cached = work, 0.0, functools.cache(is_cached)
+        self._warm = False
 
     def __call__(self, *arguments: Any) -> Any:
         """The function's result."""
-        if self.allowance > 0:
-            self.allowance -= 10 + self.work(*arguments)
-        if self.allowance <= 0 and self.compiled is not self.py_func:
+        if not self._warm:
+            self._passes += 10 + self._work(*arguments)
+            self._warm = self._passes > _BEFORE_LOADING and (
+                self._passes > _BEFORE_COMPILING or self._cached(self.compiled)
+            )
+        if self._warm:
             return self.compiled(*arguments)
         with np.errstate(all="ignore"):
             return self.py_func(*arguments)

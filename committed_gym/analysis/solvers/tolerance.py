@@ -7,6 +7,7 @@ do, because a distant reward is worth far less. Nor would the value, where gains
 
 import numpy as np
 
+from committed_gym._support.checks import Bools, Floats
 from committed_gym._support.compiled import helper
 
 #: Two values are tied if they differ by no more than this share of the stakes.
@@ -28,3 +29,10 @@ def lowest_tie(best: float, stakes: float) -> float:
 def below(value: float, best: float, stakes: float) -> bool:
     """Whether `value` falls short of `best` by more than a tie. Either may be infinite."""
     return bool(value < lowest_tie(best, stakes if np.isfinite(stakes) else 0.0))
+
+
+def tied(one: Floats, other: Floats, stakes: Floats) -> Bools:
+    """Which entries of two arrays tie."""
+    with np.errstate(invalid="ignore"):
+        near: Bools = np.abs(one - other) <= TIE * np.where(np.isfinite(stakes), stakes, 0)
+    return near | (one == other)

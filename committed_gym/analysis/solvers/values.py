@@ -8,7 +8,7 @@ import numpy as np
 from committed_gym._support import checks
 from committed_gym._support.checks import Floats, Ints
 from committed_gym._support.compiled import helper
-from committed_gym._support.indexing import MAX_TRANSITIONS
+from committed_gym._support.limits import MAX_HORIZON, MAX_TRANSITIONS
 from committed_gym.analysis.solvers.chains import chain_of, chain_with_memory, state_values
 from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.analysis.solvers.control import Solver
@@ -21,7 +21,7 @@ from committed_gym.analysis.solvers.induction import best_within
 from committed_gym.analysis.solvers.process import Process, labels_of, process_of
 from committed_gym.analysis.solvers.tiers import tiered
 from committed_gym.analysis.solvers.tolerance import ROUNDING
-from committed_gym.model import MAX_HORIZON, Model
+from committed_gym.model import Model
 from committed_gym.policies import Form, form_of
 
 # So many policies go side by side, if they have no more memory states than this.
@@ -172,6 +172,11 @@ def policy_table(model: Model, policy: Any, name: str = "policy") -> Floats:
         )
     table: Floats = chances[0]
     return table
+
+
+def uniform_policy(model: Model) -> Floats:
+    """The table in which all actions are equally likely."""
+    return np.full((model.n_features, model.n_actions), 1 / model.n_actions)
 
 
 def checked_model(model: object) -> Model:

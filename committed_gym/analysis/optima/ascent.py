@@ -1,0 +1,164 @@
+"""Good stochastic reactive policies, by climbing the exact policy gradient from many starts.
+
+The return is not concave in the chances, so each climb may end on another hill.
+"""
+
+import contextlib
+import math
+
+import numpy as np
+
+from committed_gym._support.checks import Floats
+from committed_gym._support.indexing import groups_of, sums_by
+from committed_gym.analysis.solvers.chains import chain_of, state_values, state_visits
+from committed_gym.analysis.solvers.clock import Clock, OutOfTimeError, now
+from committed_gym.analysis.solvers.control import action_values, backup
+from committed_gym.analysis.solvers.horizons import UNDERFLOW
+from committed_gym.analysis.solvers.process import Process
+from committed_gym.analysis.solvers.tiers import by_edges, tiered
+from committed_gym.analysis.solvers.tolerance import below
+from committed_gym.analysis.solvers.values import Evaluator, stakes_of
+
+# A climb keeps each weight above the floor, and afterwards tries without the rare actions.
+_FLOOR, _RARE = 1e-10, 1e-6
+# The search ends after this many climbs in a row that found nothing better.
+_PATIENCE = 8
+# The most edges times steps for a gradient within the horizon. Past it, a discount stands in.
+_STEPWISE = 3 * 10**7
+
+
+class Ascent:
+    """Keeps the best table of chances so far, with its exact return.
+
+    Attributes:
+        policy, value: That table and its return.
+        gradients: How many gradients have been worked out.
+    """
+
+    def __init__(
+        self, evaluator: Evaluator, horizon: int | None, policy: Floats, value: float, clock: Clock
+    ) -> None:
+        self.evaluator, self.horizon, self.clock = evaluator, horizon, clock
+        self.policy, self.value, self.gradients = policy, value, 0
+        self._slowest = 0.0
+
+    def run(self, budget: int) -> None:
+        """Climb until `budget` gradients or the clock are spent, or it has long found nothing."""
+        random, (features, actions) = np.random.default_rng(0), self.policy.shape
+        climbs = fruitless = 0
+        with contextlib.suppress(OutOfTimeError):
+            while fruitless < _PATIENCE and self._may_go_on(budget) and self.value < math.inf:
+                noise = np.full((features, actions), 1 / actions)
+                if climbs >= 2:
+                    noise = random.dirichlet(np.full(actions, 0.7), features)
+                # By turns, start afresh and start near the best so far.
+                kept = 0.0 if climbs % 2 == 0 else (0.99, 0.7)[climbs // 2 % 2]
+                before, climbs = self.value, climbs + 1
+                start = kept * self.policy + (1 - kept) * noise
+                objective = self._objective(start)
+                self._offer(self._climb(start, *objective, budget), *objective)
+                fruitless = 0 if self.value > before else fruitless + 1
+
+    def _may_go_on(self, budget: int) -> bool:
+        """Whether there is room for one more gradient, and for scoring what it leads to."""
+        return self.gradients < budget and self.clock.left > 3 * self._slowest
+
+    def _offer(self, policy: Floats, process: Process, steps: int | None) -> None:
+        """Keep a policy, without its rare actions if possible, if it gains more than a tie."""
+        common = policy * (policy > _RARE)
+        for candidate in (common / common.sum(axis=1, keepdims=True), policy):
+            value = self.evaluator.in_time(candidate, self.horizon, self.clock)
+            if value > self.value and below(
+                self.value, value, stakes_of(process, self.evaluator.shares(candidate), steps)
+            ):
+                self.policy, self.value = candidate, value
+            if (common == policy).all() or self.clock.left < self._slowest:
+                break
+
+    def _climb(self, start: Floats, process: Process, steps: int | None, budget: int) -> Floats:
+        """L-BFGS-B on a weight for each action. Unlike a softmax, it can reach a chance of 0."""
+        from scipy import optimize
+
+        unit = stakes_of(process, self.evaluator.shares(start), steps)
+        highest, summit = -math.inf, start
+
+        def loss(flat: Floats) -> tuple[float, Floats]:
+            nonlocal highest, summit
+            if not self._may_go_on(budget):
+                raise OutOfTimeError
+            totals = flat.reshape(start.shape).sum(axis=1, keepdims=True)
+            policy = flat.reshape(start.shape) / totals
+            value, slope = self._gradient(process, steps, policy)
+            if not (math.isfinite(value / unit) and np.isfinite(slope).all()):
+                return 1e3, np.zeros(len(flat))
+            if value > highest:
+                highest, summit = value, policy
+            slope = (slope - (policy * slope).sum(axis=1, keepdims=True)) / totals
+            # Near a policy that never ends the return explodes, which asinh tames.
+            return -math.asinh(value / unit), -slope.ravel() / (unit * math.hypot(1, value / unit))
+
+        if 0 < unit < math.inf:
+            bounds, limits = optimize.Bounds(_FLOOR, 1), {"ftol": 1e-13, "gtol": 1e-10}
+            with contextlib.suppress(OutOfTimeError), np.errstate(all="ignore"):
+                optimize.minimize(
+                    loss, start.ravel(), method="L-BFGS-B", jac=True, bounds=bounds, options=limits
+                )
+        else:
+            self.gradients += 1
+        return summit
+
+    def _objective(self, start: Floats) -> tuple[Process, int | None]:
+        """The process and horizon to climb on: the true ones, if their gradient is of use."""
+        process, horizon = self.evaluator.process, self.horizon
+        if horizon is None:
+            if math.isfinite(self.evaluator.tables(start[None], None)[0]):
+                return process, None
+            horizon = 100 * len(process.first)
+        elif self.evaluator.fades(horizon):
+            return process, None
+        elif horizon * by_edges(process) <= _STEPWISE:
+            return process, horizon
+        return process._replace(
+            weight=process.weight * (1 - 1 / (horizon + 1)),
+            leak=process.leak + (1 - process.leak) / (horizon + 1),
+        ), None
+
+    def _gradient(
+        self, process: Process, steps: int | None, policy: Floats
+    ) -> tuple[float, Floats]:
+        """The return, and its derivative by each chance: visits times action values."""
+        began, labels = now(), self.evaluator.labels
+        chain = chain_of(process, self.evaluator.shares(policy))
+        if steps is None:
+            values = state_values(chain, len(chain.leak) - 1)[0]
+            # A closed cycle is visited for ever, but if the return is finite it pays nothing.
+            visits = np.nan_to_num(state_visits(chain), posinf=0)[groups_of(process.first)]
+            value, slope = values[-1], visits * action_values(process, values)
+        else:
+            value, slope = _gradient_within(process, chain, steps)
+        self.gradients, self._slowest = self.gradients + 1, max(self._slowest, now() - began)
+        return float(value), sums_by(labels, slope[:-1], policy.size).reshape(policy.shape)
+
+
+@tiered(lambda process, chain, horizon: 3 * horizon * by_edges(process))
+def _gradient_within(process: Process, chain: Process, horizon: int) -> tuple[float, Floats]:
+    """A chain's return within the horizon, and its derivative by the chance of each choice."""
+    size = len(chain.leak)
+    mass = np.zeros((horizon + 1, size))
+    mass[0, size - 1] = 1
+    for step in range(horizon):
+        for state in range(size):
+            if mass[step, state] > UNDERFLOW:
+                for edge in range(chain.offsets[state], chain.offsets[state + 1]):
+                    mass[step + 1, chain.target[edge]] += mass[step, state] * chain.weight[edge]
+    values, later, slope = np.zeros(size), np.zeros(size), np.zeros(len(process.leak))
+    for step in range(horizon, -1, -1):
+        values, later = later, values
+        for state in range(size):
+            values[state] = chain.reward[state]
+            for edge in range(chain.offsets[state], chain.offsets[state + 1]):
+                values[state] += chain.weight[edge] * later[chain.target[edge]]
+            if mass[step, state] > UNDERFLOW:
+                for choice in range(process.first[state], process.first[state + 1]):
+                    slope[choice] += mass[step, state] * backup(process, choice, later)[0]
+    return values[size - 1], slope

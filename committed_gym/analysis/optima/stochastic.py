@@ -1,0 +1,74 @@
+"""The best stochastic reactive policy that can be found, under the bound of all histories."""
+
+import contextlib
+
+import numpy as np
+
+from committed_gym._support import checks
+from committed_gym.analysis.optima.ascent import Ascent
+from committed_gym.analysis.optima.history import optimal_history
+from committed_gym.analysis.optima.optimum import Optimum
+from committed_gym.analysis.optima.reactive import optimal_reactive
+from committed_gym.analysis.solvers.clock import Clock, OutOfTimeError
+from committed_gym.analysis.solvers.tolerance import below
+from committed_gym.analysis.solvers.values import (
+    Evaluator,
+    checked_horizon,
+    checked_model,
+    uniform_policy,
+)
+from committed_gym.model import Model
+from committed_gym.policies import StochasticPolicy
+
+
+def optimal_stochastic(
+    model: Model, seconds: float | None = 10, *, horizon: int | None = None, nodes: int = 2000
+) -> Optimum:
+    """The best policy that draws each action by chances that depend on the present feature alone.
+
+    It climbs exact gradients from several starts, so it is never worse than uniform play or the
+    best deterministic policy that it finds. Its upper bound is that of `optimal_history`, so it is
+    certified only where no memory would help.
+
+    Args:
+        model: The environment.
+        seconds: The most time to take. With None, the result never depends on the clock.
+        horizon: Count only this many steps.
+        nodes: The most gradients to work out.
+
+    Returns:
+        An `Optimum` whose policy is a `StochasticPolicy`, and whose value is exact.
+
+    >>> import gymnasium as gym
+    >>> from committed_gym import model_of
+    >>> best = optimal_stochastic(model_of(gym.make("committed_gym/ShortCorridor-v0")))
+    >>> round(best.value, 4), best.policy.chances.round(3).tolist()
+    (-11.6569, [[0.414, 0.586]])
+    """
+    checked_model(model)
+    horizon = None if horizon is None else checked_horizon(horizon)
+    clock, nodes = Clock(seconds), checks.whole("nodes", nodes)
+    reactive = optimal_reactive(model, seconds=clock.share(0.15), horizon=horizon)
+    found = improved_by_chance(model, horizon, reactive, Clock(clock.share(0.3)), nodes)
+    bound = optimal_history(model, seconds=clock.share(), horizon=horizon).upper_bound
+    stakes = (
+        Evaluator(model).stakes(found.policy.chances, horizon)
+        if found.value == reactive.value
+        else 0
+    )
+    return found.under(bound if below(found.value, bound, stakes) else found.value)
+
+
+def improved_by_chance(
+    model: Model, horizon: int | None, reactive: Optimum, clock: Clock, nodes: int
+) -> Optimum:
+    """The best that climbing finds from uniform play and a deterministic policy, with no bound."""
+    evaluator, uniform = Evaluator(model), uniform_policy(model)
+    policy, value = np.eye(model.n_actions)[reactive.policy], reactive.value
+    with contextlib.suppress(OutOfTimeError):
+        if (by_chance := evaluator.in_time(uniform, horizon, clock)) > value:
+            policy, value = uniform, by_chance
+    ascent = Ascent(evaluator, horizon, policy, value, clock)
+    ascent.run(nodes if model.n_actions > 1 else 0)
+    named = StochasticPolicy(ascent.policy).named(model)
+    return Optimum(ascent.value, named, False, np.inf, ascent.gradients)
