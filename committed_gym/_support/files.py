@@ -4,21 +4,36 @@ import csv
 import math
 import os
 import secrets
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
+from committed_gym._support.checks import printable
+
 PathLike: TypeAlias = str | os.PathLike[str]
 Row: TypeAlias = Mapping[str, Any]
+
+
+def read_text(path: PathLike, errors: str = "strict") -> str:
+    """A UTF-8 file's text, with or without a byte order mark, and with any line ends."""
+    try:
+        text = Path(path).read_text(encoding="utf-8-sig", errors=errors)
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise ValueError(
+            f"{printable(path)} is not UTF-8 text. If its encoding is another, such as UTF-16 "
+            "(which Windows calls Unicode), save it as UTF-8"
+        )
+    return text
 
 
 @contextmanager
 def replacing(path: PathLike, mode: str = "wb", **options: Any) -> Iterator[IO[Any]]:
     """Open a temporary file that takes the place of `path` once it is safely on the disk."""
     target = Path(path)
-    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
+    partial = _partial(target)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with partial.open(mode, **options) as file:
@@ -38,7 +53,10 @@ def writable_folder(path: PathLike) -> Path:
     folder = Path(path)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        # Not `tempfile`, which on Windows takes a refusal for a name in use and tries on and on.
+        trial = _partial(folder / "trial")
+        trial.open("xb").close()
+        trial.unlink()
     except OSError as error:
         message = f"cannot write to the output folder {folder}: {error.strerror}. Choose another"
         raise OSError(error.errno, message) from error
@@ -52,6 +70,10 @@ def write_csv(path: PathLike, rows: Sequence[Row]) -> None:
         writer = csv.writer(file)
         writer.writerow(map(_cell, columns))
         writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+
+
+def _partial(target: Path) -> Path:
+    return target.with_name(f".{secrets.token_hex(8)}.partial")
 
 
 def _cell(value: Any) -> Any:

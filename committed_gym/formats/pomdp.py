@@ -4,19 +4,32 @@ import math
 import os
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from committed_gym._support import checks
 from committed_gym._support.checks import Floats, Ints
 from committed_gym._support.indexing import expand, offsets_of
-from committed_gym.formats.pomdp_syntax import MAX_ENTRIES, PomdpError, PomdpFile
+from committed_gym._support.limits import DEFAULT_HORIZON, MAX_HORIZON, MAX_STATES
+from committed_gym.formats.pomdp_statements import PomdpError
+from committed_gym.formats.pomdp_syntax import MAX_ENTRIES, PomdpFile, wrong_sum
 
-__all__ = ["PomdpError", "read_pomdp"]
+__all__ = ["PomdpError", "is_file", "read_pomdp"]
 
-#: The most pairs of a state and an observation that can occur together.
-MAX_HIDDEN = 2_000_000
 # The horizon leaves the rewards after it this share of their weight.
 _TAIL = 1e-12
+
+
+def is_file(name: object) -> bool:
+    """Whether a name stands for a problem's file, and not for the id of an env."""
+    if not isinstance(name, str):
+        return isinstance(name, os.PathLike)
+    if name.lower().endswith((".pomdp", ".mdp", ".pomdpx")):
+        return True
+    # An id may come without its namespace and version, and a stray file must not shadow it.
+    return os.path.isfile(name) and not any(
+        name in (known, spec.name, known.rpartition("/")[2]) for known, spec in gym.registry.items()
+    )
 
 
 def read_pomdp(path: str | os.PathLike[str], observe_start: bool = False) -> dict[str, Any]:
@@ -24,7 +37,9 @@ def read_pomdp(path: str | os.PathLike[str], observe_start: bool = False) -> dic
     if not isinstance(path, str | os.PathLike):
         raise ValueError(f"path must name a .POMDP file, got {path!r}")
     observe_start, file = checks.flag("observe_start", observe_start), PomdpFile(path)
+    observe_start |= file.is_mdp
     n_actions, n_states, n_observations = file.tables["o"].shape
+    _refuse_if_large(file)
     moves, move_chance = _distributions(file, "t")
     sights, sight_chance = _distributions(file, "o")
 
@@ -34,7 +49,10 @@ def read_pomdp(path: str | os.PathLike[str], observe_start: bool = False) -> dic
     move, sight = _expand(file, bounds, (moves[0] * n_states + moves[2])[order])
     action, state, next_state = (axis[order[move]] for axis in moves)
     seen, chance = sights[2][sight], move_chance[order[move]] * sight_chance[sight]
-    reward = file.sign * file.tables["r"].look_up(action, state, next_state, seen)[0]
+    rewards = file.tables["r"]
+    reward = (
+        file.sign * rewards.look_up(*(action, state, next_state, seen)[: len(rewards.shape)])[0]
+    )
     lively = np.bincount(state, (next_state != state) | (reward != 0), n_states) > 0
 
     starts = np.flatnonzero(file.start)
@@ -51,8 +69,8 @@ def read_pomdp(path: str | os.PathLike[str], observe_start: bool = False) -> dic
     width, goes_on = n_observations + 1, lively[next_state]
     arrivals, origins = next_state * width + seen, starts * width + first_seen
     hidden = np.unique(np.append(arrivals[goes_on], origins))
-    if len(hidden) > MAX_HIDDEN:
-        file.fail(file.last_line, f"the limit is {MAX_HIDDEN:,} pairs of state and observation")
+    if len(hidden) > MAX_STATES:
+        file.fail(file.last_line, f"the limit is {MAX_STATES:,} pairs of state and observation")
     underlying, features = np.divmod(hidden, width)
     source, edge = _expand(file, offsets_of(state, n_states), underlying)
     feature_names = [*file.names["observations"], *["(start)"] * (not observe_start)]
@@ -78,12 +96,38 @@ def read_pomdp(path: str | os.PathLike[str], observe_start: bool = False) -> dic
     }
 
 
+def _refuse_if_large(file: PomdpFile) -> None:
+    """Count the model's transitions from below, before any large array is made."""
+    for key in "to":
+        count, line = file.tables[key].spread()
+        if count > MAX_ENTRIES:
+            cause = f"wildcards give {count:,.0f} entries, past the limit of {MAX_ENTRIES:,}"
+            file.fail(line, cause)
+    moves, (n_actions, n_states, n_observations) = file.tables["t"], file.tables["o"].shape
+    if file.is_mdp or moves.spread()[0] * n_observations**2 <= MAX_ENTRIES:
+        return
+    sights = np.zeros(n_actions * n_states, dtype=np.int64)
+    for action, state, _ in file.tables["o"].blocks():
+        np.add.at(sights, action * n_states + state, 1)
+    # A state that can be left has a hidden copy for each observation with which it is entered.
+    edges, copies, leaves = np.zeros((3, n_states), dtype=np.int64)
+    for action, state, next_state in moves.blocks():
+        seen = sights[action * n_states + next_state]
+        np.add.at(edges, state, seen)
+        np.maximum.at(copies, next_state, seen)
+        leaves[state[state != next_state]] = 1
+        _check_size(file, max(edges.sum(), edges @ (copies * leaves)))
+
+
+def _check_size(file: PomdpFile, transitions: int) -> None:
+    if transitions > MAX_ENTRIES:
+        cause = f"the model would have at least {transitions:,} transitions"
+        file.fail(file.last_line, f"{cause}, past the limit of {MAX_ENTRIES:,}")
+
+
 def _distributions(file: PomdpFile, key: str) -> tuple[tuple[Ints, ...], Floats]:
     """The entries of T or O that are not 0, with each row checked and normalised."""
     table = file.tables[key]
-    count, line = table.spread()
-    if count > MAX_ENTRIES:
-        file.fail(line, f"wildcards give {count:,.0f} entries, past the limit of {MAX_ENTRIES:,}")
     index, values = table.nonzero()
     actions, states, columns = table.shape
     rows = index[0] * states + index[1]
@@ -94,15 +138,13 @@ def _distributions(file: PomdpFile, key: str) -> tuple[tuple[Ints, ...], Floats]
             np.full(columns, action), np.full(columns, state), np.arange(columns)
         )[1]
         row = f"{key.upper()}: {file.names['actions'][action]} : {file.names['states'][state]}"
-        cause = f"sums to {sums[wrong.argmax()]:g}, not 1" if lines.any() else "is never given"
+        cause = wrong_sum(sums[wrong.argmax()]) if lines.any() else "is never given"
         file.fail(int(lines.max()) or file.last_line, f"the row '{row}' {cause}")
     return index, values / sums[rows]
 
 
 def _expand(file: PomdpFile, bounds: Ints, rows: Ints) -> tuple[Ints, Ints]:
-    if (count := int((bounds[rows + 1] - bounds[rows]).sum())) > MAX_ENTRIES:
-        cause = f"the model would have {count:,} transitions, past the limit of {MAX_ENTRIES:,}"
-        file.fail(file.last_line, cause)
+    _check_size(file, (bounds[rows + 1] - bounds[rows]).sum())
     return expand(bounds[rows], bounds[rows + 1])
 
 
@@ -117,5 +159,5 @@ def _require_one_sensor(file: PomdpFile, sights: tuple[Ints, ...], chances: Floa
 
 def _horizon(discount: float) -> int:
     if discount == 1:
-        return 1000
-    return min(10**9, math.ceil(math.log(_TAIL) / math.log(max(discount, _TAIL))))
+        return DEFAULT_HORIZON
+    return min(MAX_HORIZON, math.ceil(math.log(_TAIL) / math.log(max(discount, _TAIL))))

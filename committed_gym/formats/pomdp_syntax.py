@@ -1,197 +1,174 @@
 """Parses Cassandra's .POMDP format, as pomdp-solve defines it and as files in the wild bend it."""
 
+import math
 import os
 import re
-from array import array
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import NamedTuple, NoReturn
+from collections.abc import Sequence
 
 import numpy as np
 
 from committed_gym._support import checks
 from committed_gym._support.checks import Floats
 from committed_gym.formats.pomdp_entries import ANY, Entries
+from committed_gym.formats.pomdp_statements import TABLES, Statement, Statements
 
 #: What a file may declare.
 LIMITS = {"states": 1_000_000, "actions": 10_000, "observations": 100_000}
 MAX_PAIRS = 5_000_000
 #: The most entries other than 0 in a file's tables, and the most transitions in its model.
 MAX_ENTRIES = 20_000_000
-MAX_BYTES = 200_000_000
 
-_HEADERS = ("discount", "values", *LIMITS)
 _AXES = {
     "t": ("actions", "states", "states"),
     "o": ("actions", "states", "observations"),
     "r": ("actions", "states", "states", "observations"),
 }
-_NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_EXAMPLES = {"discount": "0.95", "states": "left right", "actions": "stay move"}
+_NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?(/[1-9][0-9]*)?")
 _WHOLE = re.compile(r"[0-9]{1,18}")
+# A name with the start of its value glued on, as in "*-5", "*0.5" or "left-".
+_GLUED = re.compile(r"(\*)([-+.0-9].*)|(.+?)([-+][-+.0-9eE]{0,40})")
+_SIGNS = ("-", "+")
+_WORDS = ("uniform", "identity", "reset")
 
 
-class PomdpError(ValueError):
-    """A .POMDP file is wrong. The message has the file, the line and the cause."""
+def wrong_sum(total: float) -> str:
+    """What to say of probabilities that do not sum to 1."""
+    advice = ". Type more digits, as in 0.333333, or a fraction, as in 1/3, or 'uniform'"
+    return f"sums to {total:g}, not 1" + (advice if abs(total - 1) < 0.05 else "")
 
 
-class _Statement(NamedTuple):
-    """`keyword: index : index data`, with the last two as ranges of tokens."""
-
-    keyword: str
-    at: int
-    names: range
-    data: range
-
-
-class PomdpFile:
+class PomdpFile(Statements):
     """The headers and tables of a file.
 
     Attributes:
         names: For "states", "actions" and "observations", each one's name.
         tables: The entries under "t", "o" and "r".
+        is_mdp: Whether the file declares no observations. It then shows its state, and "r" has no
+            axis for them.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = path
-        self._tokenize()
-        self.discount, self.sign = 1.0, 1.0
+        super().__init__(path)
+        self.discount, self.sign, self.is_mdp = 1.0, 1.0, False
         self.names: dict[str, Sequence[str]] = {}
         self.tables: dict[str, Entries] = {}
         self.start: Floats = np.empty(0)
         self._indices: dict[str, dict[str, int]] = {}
-        self._seen: set[str] = set()
+        self._renumbered: set[str] = set()
+        self._headers: dict[str, Statement] = {}
         self._numbers: dict[str, float] = {}
-        for statement in self._statements():
-            if statement.keyword in _AXES:
-                self._open_tables(self._lines[statement.at])
-                self._read_entry(statement)
-            else:
+        for statement in self:
+            if statement.keyword not in TABLES:
                 self._read_header(statement)
-        self._open_tables(self.last_line)
+                continue
+            if not self.tables:
+                self._open_tables(self.lines[statement.at])
+            self._read_entry(statement)
+        if not self.tables:
+            self._open_tables(self.last_line)
 
-    def fail(self, line: int, cause: str) -> NoReturn:
-        """Refuse the file."""
-        raise PomdpError(checks.printable(f"{self.path}, line {line}: {cause}")[:2000])
-
-    def _fail_at(self, token: int, cause: str) -> NoReturn:
-        self.fail(self._lines[min(token, len(self._lines) - 1)], cause)
-
-    def _tokenize(self) -> None:
-        if os.path.getsize(self.path) > MAX_BYTES:
-            self.fail(1, f"the file is past the limit of {MAX_BYTES:,} bytes")
-        text = Path(self.path).read_text(encoding="utf-8-sig", errors="replace")
-        self._tokens: list[str] = []
-        self._lines = array("q")
-        for number, line in enumerate(text.replace(":", " : ").split("\n"), start=1):
-            tokens = line.partition("#")[0].split()
-            self._tokens += tokens
-            self._lines.extend([number] * len(tokens))
-        self.last_line = self._lines[-1] if self._lines else 1
-
-    def _statements(self) -> Iterator[_Statement]:
-        """Keywords are known by the colon after them, so a state may be called "start" or "T"."""
-        tokens, end, at = [*self._tokens, "", ":"], len(self._tokens), 0
-        while at < end:
-            colon = tokens.index(":", at)
-            keyword = " ".join(tokens[at:colon][:3]).lower()
-            if keyword not in (*_AXES, *_HEADERS, "start", "start include", "start exclude"):
-                cause = "is no keyword of the format, or an extension that is not supported"
-                cause = cause if colon == at + 1 else "should be a keyword and a colon"
-                self._fail_at(at, f"{tokens[at][:40]!r} {cause}")
-            first = colon + 1
-            if keyword in _AXES:
-                first += 1
-                while first < end and tokens[first] == ":":
-                    first += 2
-                if first > end:
-                    self._fail_at(at, "the file ends in the middle of an entry")
-            stop = max(first, tokens.index(":", first) - 1)
-            pair = " ".join(tokens[max(first, stop - 1) : stop + 1]).lower()
-            stop -= pair in ("start include", "start exclude")
-            yield _Statement(keyword, at, range(colon + 1, first, 2), range(first, stop))
-            at = stop
-
-    def _read_header(self, statement: _Statement) -> None:
-        keyword, at, _, data = statement
-        kind, words = keyword.split()[0], self._tokens[data.start : data.stop]
-        if kind in self._seen or self.tables:
-            self._fail_at(at, f"'{kind}:' must come once, before the first T, O or R")
-        self._seen.add(kind)
+    def _read_header(self, statement: Statement) -> None:
+        keyword, at, _, _, words = statement
+        kind = keyword.split()[0]
+        if kind in self._headers or self.tables:
+            self.fail_at(at, f"'{kind}:' must come once, before the first T, O or R")
+        self._headers[kind] = statement
+        if kind == "observations" and words in ([], ["0"]):
+            return
         if not words:
-            self._fail_at(at, f"'{keyword}:' has no value")
+            self.fail_at(at, f"'{keyword}:' has no value")
         if kind == "discount":
             self.discount = float(self._values(statement, 1, "the discount")[0])
         elif kind == "values":
             meaning = " ".join(words[:2]).lower().removesuffix("s")
             if meaning not in ("reward", "cost"):
-                self._fail_at(at, f"values must be 'reward' or 'cost', got {' '.join(words[:2])!r}")
+                self.fail_at(at, f"values must be 'reward' or 'cost', got {' '.join(words[:2])!r}")
             self.sign = -1.0 if meaning == "cost" else 1.0
-        elif kind == "start":
-            self._read_start(statement, words)
-        else:
+        elif kind != "start":
             self._read_names(kind, at, words)
 
     def _read_names(self, kind: str, at: int, words: list[str]) -> None:
         counted = len(words) == 1 and words[0].isascii() and words[0].isdigit()
         count = int(words[0][:30]) if counted else len(words)
         if not 1 <= count <= LIMITS[kind]:
-            self._fail_at(at, f"the limit is 1 to {LIMITS[kind]:,} {kind}, got {count:,}")
+            self.fail_at(at, f"the limit is 1 to {LIMITS[kind]:,} {kind}, got {count:,}")
         indices = self._indices[kind] = {}
         for i, word in enumerate([] if counted else words):
-            if word in indices or word == "*" or (_NUMBER.fullmatch(word) and word != str(i)):
+            if word in indices or word == "*":
                 cause = "is declared twice" if word in indices else "cannot be a name"
-                self._fail_at(at + 2 + i, f"among the {kind}, {word!r} {cause}")
+                self.fail_at(at + 2 + i, f"among the {kind}, {word!r} {cause}")
+            if _WHOLE.fullmatch(word) and i != int(word) < count:
+                self._renumbered.add(kind)
             indices[word] = i
         self.names[kind] = list(map(str, range(count))) if counted else words
         pairs = len(self.names.get("states", "_")) * len(self.names.get("actions", "_"))
         if pairs > MAX_PAIRS:
-            self._fail_at(at, f"the limit is {MAX_PAIRS:,} states × actions, got {pairs:,}")
-
-    def _read_start(self, statement: _Statement, words: list[str]) -> None:
-        if "states" not in self.names:
-            self._fail_at(statement.at, "the header 'states:' is missing before 'start'")
-        size, plain = len(self.names["states"]), statement.keyword == "start"
-        one_index = len(words) == 1 and _WHOLE.fullmatch(words[0]) and int(words[0]) < size
-        if (
-            plain
-            and [word.lower() for word in words] == ["uniform"]
-            and words[0] not in self._indices["states"]
-        ):
-            return
-        if plain and _NUMBER.fullmatch(words[0]) and not one_index:
-            start = self._values(statement, size, "a probability")
-            if abs(start.sum() - 1) > checks.SUM_TOLERANCE:
-                self._fail_at(statement.at, f"the start sums to {start.sum():g}, not 1")
-        else:
-            start = np.zeros(size)
-            for index in (self._index("states", token) for token in statement.data):
-                start[slice(None) if index == ANY else index] = 1
-            start = 1 - start if statement.keyword == "start exclude" else start
-            if not start.any():
-                self._fail_at(statement.at, "every state is excluded from the start")
-        self.start = start / start.sum()
+            self.fail_at(at, f"the limit is {MAX_PAIRS:,} states × actions, got {pairs:,}")
 
     def _open_tables(self, line: int) -> None:
-        if self.tables:
-            return
-        if missing := [header for header in _HEADERS if header not in self._seen]:
-            self.fail(line, f"the header '{missing[0]}:' is missing before this line")
-        sizes = {kind: len(names) for kind, names in self.names.items()}
-        self.tables = {key: Entries(*(sizes[kind] for kind in axes)) for key, axes in _AXES.items()}
-        if not len(self.start):
-            self.start = np.full(sizes["states"], 1 / sizes["states"])
+        for header, example in _EXAMPLES.items():
+            if header not in self._headers:
+                advice = f"Add a line such as '{header}: {example}' at the top"
+                self.fail(line, f"the header '{header}:' is missing before this line. {advice}")
+        self.is_mdp = "observations" not in self.names
+        self.names.setdefault("observations", self.names["states"])
+        self._axes = _AXES | ({"r": _AXES["t"]} if self.is_mdp else {})
+        for key, axes in self._axes.items():
+            self.tables[key] = Entries(*(len(self.names[kind]) for kind in axes))
+        states = np.arange(len(self.names["states"]))
+        if self.is_mdp:
+            self.tables["o"].extend([ANY, states, states], np.ones(len(states)), line)
+        start = self._headers.get("start")
+        self.start = np.ones(len(states)) if start is None else self._read_start(start)
+        self.start /= self.start.sum()
 
-    def _read_entry(self, statement: _Statement) -> None:
-        keyword, at, tokens, data = statement
-        axes, table, line = _AXES[keyword], self.tables[keyword], self._lines[at]
-        if not len(axes) - 2 <= len(tokens) <= len(axes):
+    def _read_start(self, statement: Statement) -> Floats:
+        size, words, named = len(self.names["states"]), statement.data, self._indices["states"]
+        if statement.keyword == "start":
+            if len(words) == 1 and words[0].lower() == "uniform" and words[0] not in named:
+                return np.ones(size)
+            if self._are_chances(words):
+                start = self._values(statement, size, "a probability")
+                if abs(start.sum() - 1) > checks.SUM_TOLERANCE:
+                    self.fail_at(statement.at, f"the start {wrong_sum(start.sum())}")
+                return start
+        start = np.zeros(size)
+        for token, word in enumerate(words, statement.first):
+            index = self._index("states", word, token)
+            start[slice(None) if index == ANY else index] = 1
+        start = 1 - start if statement.keyword == "start exclude" else start
+        if not start.any():
+            self.fail_at(statement.at, "every state is excluded from the start")
+        return start
+
+    def _are_chances(self, words: list[str]) -> bool:
+        """Whether the words after `start:` are a probability for each state, and not states."""
+        size = len(self.names["states"])
+        if not _NUMBER.fullmatch(words[0]):
+            return False
+        if all(word in self._indices["states"] for word in words):
+            numbers = [_value(word) for word in words if _NUMBER.fullmatch(word)]
+            return len(numbers) == size and min(numbers) >= 0 and math.isclose(sum(numbers), 1)
+        return not (len(words) == 1 and _WHOLE.fullmatch(words[0]) and int(words[0]) < size)
+
+    def _read_entry(self, statement: Statement) -> None:
+        keyword, at, names, first, data = statement
+        axes, table, line = self._axes[keyword], self.tables[keyword], self.lines[at]
+        if self.is_mdp and keyword == "o":
+            self.fail_at(at, "the header 'observations:' is missing before this line")
+        if len(names) != len(axes) or len(data) != 1:
+            _, _, names, first, data = statement = self._plain(statement)
+        if not len(axes) - 2 <= len(names) <= len(axes):
             wanted = f"{len(axes) - 2} to {len(axes)} names between colons"
-            self._fail_at(at, f"'{keyword.upper()}:' takes {wanted}, got {len(tokens)}")
-        index = [self._index(kind, token) for kind, token in zip(axes, tokens, strict=False)]
+            self.fail_at(at, f"'{keyword.upper()}:' takes {wanted}, got {len(names)}")
+        if names[-1][-1] in _SIGNS or (len(data) != 1 and len(names) == len(axes)):
+            _, _, names, first, data = statement = self._unglued(statement)
+        index = [self._index(axes[i], word, at + 2 + 2 * i) for i, word in enumerate(names)]
         rest, what = table.shape[len(index) :], "a reward" if keyword == "r" else "a probability"
-        word = self._tokens[data.start].lower() if len(data) == 1 and keyword != "r" else ""
         if len(data) == 1 and not rest:
-            return table.add(index, self._number(data.start, what), line)
+            return table.add(index, self._number(data[0], first, what), line)
+        word = data[0].lower() if len(data) == 1 and keyword != "r" else ""
         if word == "uniform":
             return table.add(index, 1 / rest[-1], line)
         table.add(index, 0.0, line)
@@ -201,39 +178,84 @@ class PomdpFile:
             states = np.flatnonzero(self.start)
             table.extend([*index, *[ANY] * (len(rest) - 1), states], self.start[states], line)
         else:
-            values = self._values(statement, int(np.prod(rest)), what)
-            places, lines = np.flatnonzero(values), np.array(self._lines[data.start : data.stop])
-            table.extend([*index, *np.unravel_index(places, rest)], values[places], lines[places])
+            values = self._values(statement, math.prod(rest), what)
+            places, lines = np.flatnonzero(values), np.array(self.lines[first : first + len(data)])
+            where = np.unravel_index(places, rest) if rest else []
+            table.extend([*index, *where], values[places], lines[places])
         if len(table) > MAX_ENTRIES:
-            self._fail_at(at, f"the file is past the limit of {MAX_ENTRIES:,} entries")
+            self.fail_at(at, f"the file is past the limit of {MAX_ENTRIES:,} entries")
 
-    def _index(self, kind: str, token: int) -> int:
-        word, known, count = self._tokens[token], self._indices[kind], len(self.names[kind])
+    def _plain(self, statement: Statement) -> Statement:
+        """Drop a colon before the value, and the observation `*` from the reward of an MDP."""
+        keyword, at, names, first, data = statement
+        axes, last = self._axes[keyword], names[-1]
+        if self.is_mdp and keyword == "r" and len(names) > 3 and names[3].startswith("*"):
+            glued = [names[3][1:]] if names[3] != "*" else []
+            names, data = names[:3], [*glued, *names[4:], *data]
+            return Statement(keyword, at, names, first - len(data) + len(statement.data), data)
+        if len(names) == len(axes) + 1:
+            is_value = len(data) == (last in _SIGNS)
+        else:
+            is_value = len(names) > 1 and not data and last.lower() in _WORDS
+        if is_value:
+            return Statement(keyword, at, names[:-1], first - 1, [last, *data])
+        return statement
+
+    def _unglued(self, statement: Statement) -> Statement:
+        """Part the last name from a value that follows it without a space."""
+        keyword, at, names, first, data = statement
+        known = self._indices[self._axes[keyword][len(names) - 1]]
+        if names[-1] in known or not (glued := _GLUED.fullmatch(names[-1])):
+            return statement
+        name, value = filter(None, glued.groups())
+        return Statement(keyword, at, [*names[:-1], name], first - 1, [value, *data])
+
+    def _index(self, kind: str, word: str, token: int) -> int:
+        known, count = self._indices[kind], len(self.names[kind])
         if word in known:
             return known[word]
         if word == "*":
             return ANY
-        if _WHOLE.fullmatch(word) and int(word) < count:
+        if kind in self._renumbered:
+            hint = f" Some {kind} have numbers for names, so use those names and not indices."
+        elif _WHOLE.fullmatch(word) and int(word) < count:
             return int(word)
-        hint = checks.suggestion(word, known) or f" Indices run from 0 to {count - 1}."
-        self._fail_at(token, f"unknown {kind[:-1]} {word[:80]!r}.{hint}")
+        else:
+            hint = checks.suggestion(word, known) or f" Indices run from 0 to {count - 1}."
+        self.fail_at(token, f"unknown {kind[:-1]} {word[:80]!r}.{hint}")
 
-    def _values(self, statement: _Statement, count: int, what: str) -> Floats:
-        values = np.array([self._number(token, what) for token in statement.data])
+    def _values(self, statement: Statement, count: int, what: str) -> Floats:
+        keyword, at, names, first, words = statement
+        values, sign = [], ""
+        for token, word in enumerate(words, first):
+            if word in _SIGNS and not sign and token < first + len(words) - 1:
+                sign = word
+            else:
+                values.append(self._number(sign + word, token, what))
+                sign = ""
         if len(values) != count:
-            found = f"needs {count:,} number{'s' * (count > 1)}, got {len(values):,}"
-            self._fail_at(statement.at, f"this '{self._tokens[statement.at]}:' {found}")
-        return values
+            cause = f"needs {count:,} number{'s' * (count > 1)}, got {len(values):,}"
+            if keyword == "r" and len(values) == 1:
+                stars = ["*"] * (len(self._axes[keyword]) - len(names))
+                entry = f"R: {' : '.join([*names, *stars])} {values[0]:g}"
+                cause += f". For the same reward in all cases, type '{entry}'"
+            self.fail_at(at, f"this '{keyword.upper() if names else keyword}:' {cause}")
+        return np.array(values)
 
-    def _number(self, token: int, what: str) -> float:
-        word = self._tokens[token]
+    def _number(self, word: str, token: int, what: str) -> float:
         if word not in self._numbers:
-            if not _NUMBER.fullmatch(word) or abs(float(word)) > 1e150:
-                self._fail_at(
-                    token, f"expected a number, or a keyword and a colon, got {word[:40]!r}"
-                )
-            self._numbers[word] = float(word)
+            typed = word.replace("−", "-")
+            if not _NUMBER.fullmatch(typed) or not abs(_value(typed)) <= 1e150:
+                advice = ". Use a decimal point, and spaces between numbers" * ("," in word)
+                cause = f"expected a number, or a keyword and a colon, got {word[:40]!r}{advice}"
+                self.fail_at(token, cause)
+            self._numbers[word] = _value(typed)
         value = self._numbers[word]
         if not 0 <= value <= 1 and what != "a reward":
-            self._fail_at(token, f"{what} must be from 0 to 1, got {word}")
+            self.fail_at(token, f"{what} must be from 0 to 1, got {word}")
         return value
+
+
+def _value(number: str) -> float:
+    above, _, below = number.partition("/")
+    return float(above) / float(below or 1)

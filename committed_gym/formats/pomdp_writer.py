@@ -1,35 +1,53 @@
 """Writes a model in Cassandra's .POMDP format, for exact solvers."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
+
+from committed_gym.formats.model_data import ModelData
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 _RESERVED = {
     *("discount", "values", "states", "actions", "observations", "t", "o", "r", "reward", "cost"),
     *("uniform", "identity", "start", "include", "exclude", "reset"),
 }
+_LEAD_IN = """\
+# The first observation varies, and this format has none before the first action. So the last state
+# is a start whose one step shows it, and all rewards are divided by the discount to make up for
+# that step. Values are the model's own. A horizon needs one more step."""
 
 
-def pomdp_lines(model: Any) -> Iterator[str]:
+def pomdp_lines(model: ModelData) -> Iterator[str]:
     """The format has no ends, so they lead to one more state, which absorbs and pays nothing."""
     number = functools.cache(lambda value: np.format_float_positional(value, trim="0"))
     ends = bool((model.next_state == model.terminal).any())
+    starts = np.flatnonzero(model.start)
+    leads_in = len(np.unique(model.features[starts])) > 1
+    if leads_in and model.discount == 0:
+        raise ValueError(
+            "this model cannot be written with a discount of 0: its first observation varies, and "
+            "the step that a .POMDP file needs to show it would leave no reward. Use "
+            "model.replace(discount=...) with a discount above 0"
+        )
+    if leads_in:
+        yield _LEAD_IN
     yield f"discount: {number(model.discount)}\nvalues: reward"
-    states = model.state_names and [*model.state_names, *["end"] * ends]
-    yield f"states: {_declared(states, model.n_states + ends)}"
+    added = ["end"] * ends + ["begin"] * leads_in
+    names = model.state_names and [*model.state_names, *added]
+    yield f"states: {_declared(names, model.n_states + len(added))}"
     yield f"actions: {_declared(model.action_names, model.n_actions)}"
     yield f"observations: {_declared(model.feature_names, model.n_features)}"
-    yield "start: " + " ".join(map(number, [*model.start.tolist(), *[0.0] * ends]))
+    start, begin = [*model.start.tolist(), *[0.0] * ends], model.n_states + ends
+    yield "start: " + " ".join(map(number, [*[0.0] * begin, 1.0] if leads_in else start))
     for state, feature in enumerate(model.features.tolist()):
         yield f"O: * : {state} : {feature} 1.0"
     if ends:
         yield f"O: * : {model.terminal} : 0 1.0\nT: * : {model.terminal} : {model.terminal} 1.0"
+    if leads_in:
+        yield f"O: * : {begin} : 0 1.0"
+        yield from (f"T: * : {begin} : {state} {number(start[state])}" for state in starts)
     # The format has one reward for each next state, so several become their mean.
     firsts = np.flatnonzero(
         np.diff(model.row * (model.terminal + 1) + model.next_state, prepend=-1)
@@ -37,6 +55,7 @@ def pomdp_lines(model: Any) -> Iterator[str]:
     chances = np.add.reduceat(model.probability, firsts)
     means = np.add.reduceat(model.probability * model.reward, firsts) / chances
     rewards = np.where(np.diff(firsts, append=len(model.row)) > 1, means, model.reward[firsts])
+    rewards = rewards / model.discount if leads_in else rewards
     places = model.action[firsts], model.state[firsts], model.next_state[firsts]
     columns = (column.tolist() for column in (*places, chances.clip(0, 1), rewards))
     for action, state, next_state, chance, reward in zip(*columns, strict=True):

@@ -10,14 +10,18 @@ from typing import Any
 import gymnasium as gym
 from numpy.typing import ArrayLike
 
+from committed_gym._support.layers import Env, declared_horizon, layers
+from committed_gym._support.limits import DEFAULT_HORIZON
+
+# How long to look for a limit that an env keeps to itself, and how often to see it.
+_SEARCH, _CUTS = 100_000, 3
+_VIEWERS = gym.wrappers.HumanRendering, gym.wrappers.RecordVideo, gym.wrappers.RenderCollection
 _STEPS, _EPISODE = 20_000, 200
 # A true table passes each comparison of frequencies with chance 1 - exp(-25) or more.
 _SURPRISE = 25
 
 
-def read_toy_text(
-    env: gym.Env[Any, Any], features: Callable[[int], int] | ArrayLike | None
-) -> dict[str, Any]:
+def read_toy_text(env: Env, features: Callable[[int], int] | ArrayLike | None) -> dict[str, Any]:
     """The arguments of `Model.from_table`, but for the discount."""
     base: Any = getattr(env, "unwrapped", None)
     if not (hasattr(base, "P") and hasattr(base, "initial_state_distrib")):
@@ -28,23 +32,22 @@ def read_toy_text(
     if callable(features):
         features = [features(state) for state in states]
     columns = getattr(base, "ncol", None) or getattr(base, "shape", (None,))[-1]
-    limit = None if env.spec is None else env.spec.max_episode_steps
     return {
         "table": base.P,
         "start": base.initial_state_distrib,
         "features": features,
-        "default_horizon": limit or 1000,
+        "default_horizon": _horizon(env) or DEFAULT_HORIZON,
         "positions": [divmod(state, columns)[::-1] for state in states] if columns else None,
     }
 
 
-def check_samples(env: gym.Env[Any, Any]) -> None:
+def check_samples(env: Env) -> None:
     """Raise if seeded episodes on a copy of `env`, wrappers and all, contradict its table."""
     base: Any = env.unwrapped
     spaces = gym.spaces.Discrete(len(base.P)), gym.spaces.Discrete(len(base.P[0]))
     if (env.observation_space, env.action_space) != spaces:
         raise ValueError(f"{env} does not have the spaces of its table. Pass it without wrappers")
-    for source, seen in _sample(copy.deepcopy(env), len(base.P[0])).items():
+    for source, seen in _sample(_quiet_copy(env), len(base.P[0])).items():
         chances: dict[Any, float]
         if source is None:
             where, chances = "at the start", dict(enumerate(base.initial_state_distrib))
@@ -62,8 +65,57 @@ def check_samples(env: gym.Env[Any, Any]) -> None:
                 )
 
 
-def _sample(env: gym.Env[Any, Any], actions: int) -> dict[Any, Counter[Any]]:
-    env.unwrapped.render_mode = None
+def _horizon(env: Env) -> int | None:
+    """The declared limit, unless some layer turns out to truncate by itself."""
+    if all(type(layer).__module__.startswith("gymnasium.") for layer in layers(env)):
+        return declared_horizon(env)
+    if not isinstance(env.observation_space, gym.spaces.Discrete):
+        return None  # `check_samples` refuses it
+    copied, draw = _quiet_copy(env), random.Random(0)
+    actions, deadly = range(getattr(env.action_space, "n", 1)), set()
+    cuts: list[int] = []
+    state, length, longest = int(copied.reset(seed=0)[0]), 0, 0
+    for _ in range(_SEARCH):
+        action = draw.choice([a for a in actions if (state, a) not in deadly] or actions)
+        following, _, terminated, truncated, _ = copied.step(action)
+        length += 1
+        longest = max(longest, length)
+        if terminated:
+            deadly.add((state, action))
+        elif truncated:
+            cuts.append(length)
+        if len(cuts) == _CUTS:
+            break
+        ended = terminated or truncated
+        state, length = (int(copied.reset()[0]), 0) if ended else (int(following), length)
+    if cuts and min(cuts) < longest:
+        raise ValueError(
+            f"{env} has no one horizon: it truncated an episode after {min(cuts):,} steps, and "
+            f"let another run for {longest:,}. Its table cannot describe that"
+        )
+    return cuts[0] if cuts else declared_horizon(env)
+
+
+def _quiet_copy(env: Env) -> Env:
+    """A copy that shows and records nothing, and so does without windows and pictures."""
+    base: Any = env.unwrapped
+    memo: dict[int, Any] = {id(base.P): base.P}
+    for layer in reversed(list(layers(env))):
+        if isinstance(layer, _VIEWERS):
+            memo[id(layer)] = memo[id(layer.env)]
+            continue
+        for value in vars(layer).values():
+            try:
+                copy.deepcopy(value, memo)
+            except (TypeError, copy.Error):
+                memo[id(value)] = None
+        copy.deepcopy(layer, memo)
+    copied: Env = memo[id(env)]
+    copied.unwrapped.render_mode = None
+    return copied
+
+
+def _sample(env: Env, actions: int) -> dict[Any, Counter[Any]]:
     seen: dict[Any, Counter[Any]] = defaultdict(Counter)
     draw, state, left = random.Random(0), 0, 0
     for step in range(_STEPS):

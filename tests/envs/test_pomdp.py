@@ -64,6 +64,16 @@ def test_an_absorbing_state_ends_and_the_horizon_follows_the_discount(pomdp_path
         lambda text: text.replace("0.0", "0.").replace("0.9", ".9").replace("10", "+1e1"),
         lambda text: text.replace("reward", "rewards").replace(": left\n", ": 0\n"),
         lambda text: text.replace("reward", "cost").replace("-1", "1").replace(" 10", " -10"),
+        lambda text: text.replace("values: reward\n", ""),
+        lambda text: text.replace("out 1.0", "out : 1.0").replace("* -1", "* : -1"),
+        lambda text: text.replace("look identity", "look : identity").replace("* -1", "* : - 1"),
+        lambda text: text.replace(" : ", ":").replace("* -1", "*-1").replace("* 10", "*10"),
+        lambda text: text.replace("* -1", "* - 1").replace("* 10", "*+ 10"),
+        lambda text: text.replace("dim 0.2", "dim+0.2").replace("0.25 0.75", "1/4 3/4"),
+        lambda text: text.replace("dim", "-").replace("bright", "+").replace("-1", "−1"),
+        lambda text: text.replace("left", "1").replace(" right", " 2").replace("out", "3"),
+        lambda text: text.replace("look", "-1").replace("swap", "0").replace("leave", "1"),
+        lambda text: "start: 0.25 0.75 0\n" + text.replace("start:", "#"),
         lambda text: text.replace("left", "start").replace("right", "T").replace("swap", "reset"),
     ],
 )
@@ -148,7 +158,14 @@ def test_random_entries_agree_with_dense_arrays(read, seed):
         (HEADER + "start: 1 0\n" + BODY, "line 6: this 'start:' needs 3 numbers"),
         (HEADER.replace("actions: x y\n", "") + BODY, "line 5: the header 'actions:' is missing"),
         (HEADER.replace("a b c", "a b a") + BODY, "line 3: .*'a' is declared twice"),
-        (HEADER.replace("a b c", "1 2 3") + BODY, "line 3: .*'1' cannot be a name"),
+        (HEADER.replace("a b c", "1 2 3") + BODY + "R: x : 0 : * : * 1", "line 9: .*not indices"),
+        (HEADER + BODY + "T: x : a .3333 .3333 .3333", "line 9: .*0.9999.*0.333333.*1/3"),
+        (HEADER + "start: .3333 .3333 .3333\n" + BODY, "line 6: .*0.9999.*0.333333"),
+        (HEADER + BODY + "T: x : a 0,5 0,5 0", "line 9: .*decimal point"),
+        (HEADER + BODY + "R: x : a : b 5", r"line 9: .*type 'R: x : a : b : \* 5'"),
+        (HEADER.partition("\n")[2] + BODY, "line 5: .*Add a line such as 'discount: 0.95'"),
+        (HEADER.replace("observations: p q", "") + BODY, "line 7: .*'observations:' is missing"),
+        ("<?xml version='1.0'?>\n<pomdpx/>", "line 1: POMDPX .* is not supported"),
         (HEADER.replace("a b c", "9" * 12) + BODY, "line 3: the limit is 1 to 1,000,000 states"),
         (HEADER.replace("a b c", "90000") + BODY, "line 6: wildcards give .* past the limit"),
         ("", "line 1: the header 'discount:' is missing"),
@@ -157,6 +174,55 @@ def test_random_entries_agree_with_dense_arrays(read, seed):
 def test_a_wrong_file_gets_its_line_and_cause(text, message, read):
     with pytest.raises(PomdpError, match=f"problem.pomdp, {message}"):
         read(text)
+
+
+@pytest.mark.parametrize(
+    ("line", "start"),
+    [("1", [1, 0, 0]), ("3", [0, 0, 1]), ("1 2", [1, 1, 0]), ("0 1 0", [0, 1, 0])],
+)
+def test_states_with_numbers_for_names_start_where_they_say(line, start, read):
+    made = read(f"{HEADER.replace('a b c', '1 2 3')}start: {line}\n{BODY}", observe_start=True)
+    found = [made.start[[name[0] == n for name in made.state_names]].sum() for n in "123"]
+    assert found == pytest.approx(np.divide(start, sum(start)))
+
+
+@pytest.mark.parametrize("observe_start", [False, True])
+@pytest.mark.parametrize(
+    "rewards",
+    [
+        "R: go : a : b 1 R: stay : b : * -2",
+        "R: go : a : b : 1 R: stay : b : * : -2",
+        "R: go : a : b : * 1 R:stay:b:*:*-2",
+        "R: go : a 0 1 R:stay:b:*-2",
+        "R: go 0 1 0 0 R: stay 0 0 - 2 - 2",
+    ],
+)
+def test_a_file_with_no_observations_shows_its_state(rewards, observe_start, read):
+    header = "discount: 0.5 values: reward states: a b actions: stay go start: 0.25 0.75"
+    made = read(f"{header} T: stay identity T: go 0 1 1 0 {rewards}", observe_start=observe_start)
+    assert (made.feature_names, made.features.tolist()) == (("a", "b"), [0, 1])
+    assert analysis.evaluate(made, [1, 0]) == pytest.approx(0.25 * (1 - 2) + 0.75 * -4)
+
+
+def test_another_encoding_is_named(pomdp_path):
+    text = pomdp_path.read_text()
+    for encoding in ("utf-16", "utf-16-be"):
+        pomdp_path.write_text(text, encoding=encoding)
+        with pytest.raises(PomdpError, match="not UTF-8.*UTF-16"):
+            Model.from_pomdp(pomdp_path)
+    pomdp_path.write_text("# é\n" + text, encoding="latin-1")
+    assert Model.from_pomdp(pomdp_path).n_actions == 3
+
+
+@pytest.mark.parametrize("moves", ["T: * uniform", "T: * reset", "T: * uniform T: 0 identity"])
+def test_a_model_past_the_limit_is_refused_before_it_is_built(moves, read):
+    header = HEADER.replace("a b c", "2000").replace("x y", "4")
+    tracemalloc.start()
+    with pytest.raises(PomdpError, match="transitions, past the limit"):
+        read(f"{header}{moves} O: * uniform")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10**8
 
 
 def test_observe_start_needs_observations_that_ignore_the_action(pomdp_path, read):
@@ -194,12 +260,28 @@ def test_fuzzed_files_raise_only_the_readers_own_error(pomdp_path, read):
 @given(st.integers(0, 10**6))
 def test_writing_and_reading_back_keeps_features_and_values(tmp_path_factory, seed):
     original = awkward_model(seed) if seed % 2 else random_model(seed, discount=0.9)
+    original = original.replace(discount=original.discount or 0.25)
     path = tmp_path_factory.getbasetemp() / "written.pomdp"
     original.to_pomdp(path)
     back = Model.from_pomdp(path, observe_start=True)
     assert (back.n_features, back.n_actions) == (original.n_features, original.n_actions)
     for policy, value in brute_force.all_values(original).items():
         assert analysis.evaluate(back, policy) == pytest.approx(value, abs=1e-9)
+
+
+@pytest.mark.parametrize("discount", [1.0, 0.5])
+def test_the_file_lets_a_solver_see_the_first_observation(discount, tmp_path):
+    """Naming the coin that one sees is worth 1, and a solver that starts blind gets a half."""
+    right, wrong = [(1.0, 0, 1.0, True)], [(1.0, 0, 0.0, True)]
+    coin = Model.from_table([[right, wrong], [wrong, right]], [0.5, 0.5], discount=discount)
+    coin.to_pomdp(path := tmp_path / "coin.pomdp")
+    assert analysis.evaluate(Model.from_pomdp(path), [0, 1, 0]) == pytest.approx(1)
+    assert "A horizon needs one more step" in path.read_text()
+    with pytest.raises(ValueError, match="discount of 0"):
+        coin.replace(discount=0).to_pomdp(path)
+    assert Model.from_pomdp(path).discount == discount
+    coin.replace(discount=0, features=[0, 0]).to_pomdp(path)
+    assert path.read_text().startswith("discount: 0.0\nvalues: reward\nstates: 3\n")
 
 
 def test_names_are_written_where_the_format_allows_them(tmp_path):

@@ -32,6 +32,41 @@ def test_from_env_takes_features_and_the_time_limit_and_leaves_the_env_alone():
     assert not hasattr(env.unwrapped, "s")
 
 
+class Impatient(gym.Wrapper):
+    """Truncates by itself, after each of `limits` in turn."""
+
+    def __init__(self, env, *limits):
+        super().__init__(env)
+        self.limits, self.left = list(limits), 0
+
+    def reset(self, **options):
+        self.limits.append(left := self.limits.pop(0))
+        self.left = left
+        return self.env.reset(**options)
+
+    def step(self, action):
+        self.left -= 1
+        *outcome, truncated, info = self.env.step(action)
+        return *outcome, truncated or self.left == 0, info
+
+
+def test_from_env_finds_the_envs_own_limit():
+    lake, cliff = gym.make("FrozenLake-v1"), gym.make("CliffWalking-v1")
+    limited = {20: gym.wrappers.TimeLimit(lake.unwrapped, 20), 7: Impatient(lake, 7)}
+    for horizon, env in (limited | {1445: Impatient(cliff, 1445)}).items():
+        assert Model.from_env(env, discount=1).default_horizon == horizon
+    with pytest.raises(ValueError, match="no one horizon"):
+        Model.from_env(Impatient(cliff, 5, 9), discount=1)
+
+
+@pytest.mark.parametrize("mode", ["rgb_array", "rgb_array_list"])
+def test_from_env_takes_a_lake_that_was_rendered(mode):
+    env = gym.make("FrozenLake-v1", render_mode=mode)
+    env.reset(seed=0), env.render()
+    assert Model.from_env(env, discount=1).n_states == 16
+    assert env.unwrapped.window_surface is not None
+
+
 def other_chances():
     env = gym.make("FrozenLake-v1")
     twin = gym.make("FrozenLake-v1", success_rate=0.5).unwrapped
