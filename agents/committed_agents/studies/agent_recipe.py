@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from committed_agents import deep
 from committed_agents.protocol import Agent
 from committed_agents.tabular.schedules import Decay
 from committed_gym._support import checks
@@ -12,9 +13,7 @@ AGENTS = {
     "committed-q": "committed_agents.tabular.q_learning:CommittedQ",
     "regular-q": "committed_agents.tabular.q_learning:RegularQ",
     "sarsa-lambda": "committed_agents.tabular.sarsa:SarsaLambda",
-    "nmq": "committed_agents.deep.settings:NMQ",
-    "dqn": "committed_agents.deep.settings:DQN",
-    "recurrent-ppo": "committed_agents.deep.settings:RecurrentPPO",
+    **deep.LEARNERS,
 }
 
 
