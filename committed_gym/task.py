@@ -214,9 +214,10 @@ def _traits(layer: Any) -> list[Any]:
         if layer.spec is not None:
             arguments = {key: v for key, v in layer.spec.kwargs.items() if key != "render_mode"}
             return [type(layer), limit_of(layer), arguments]
-    elif is_understood(layer) or type(layer).__module__.startswith("gymnasium."):
-        if isinstance(layer, gym.utils.RecordConstructorArgs):
-            return [type(layer), arguments_of(layer)]
+    elif isinstance(layer, gym.utils.RecordConstructorArgs) and (
+        is_understood(layer) or type(layer).__module__.startswith("gymnasium.")
+    ):
+        return [type(layer), arguments_of(layer)]
     running = ("env", "render_mode", "_cached_spec", "_np_random", "_np_random_seed")
     return [type(layer), {key: v for key, v in vars(layer).items() if key not in running}]
 

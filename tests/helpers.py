@@ -1,5 +1,7 @@
 """Small tools that several test files use."""
 
+import copy
+
 import gymnasium as gym
 import numpy as np
 
@@ -8,6 +10,76 @@ from committed_gym import Model, ModelEnv, model_of
 #: Every id that needs no argument.
 IDS = [name for name in gym.registry if name.startswith("committed_gym/") and "File" not in name]
 FINITE_IDS = [name for name in IDS if "PositionOnly" not in name]
+#: The envs of the two papers and the classics, which are all small.
+PAPER_IDS = [
+    f"committed_gym/{name}-v0"
+    for name in (
+        *("Corridor", "TwoEntranceCorridor", "Fig2Gadget", "Fig4Gadget", "Fig6Gadget", "TMaze"),
+        *("MemoryTMaze", "SuttonMaze", "CheeseMaze", "ShortCorridor", "Maze"),
+    )
+]
+
+
+class Echo(gym.Env):
+    """Shows its last action, and pays 1 for repeating what it showed. It ends after 5 steps."""
+
+    def __init__(self, space):
+        self.observation_space, self.action_space = copy.deepcopy(space), copy.deepcopy(space)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(int(self.np_random.integers(2**31)))
+        self.last, self.left = self.observation_space.sample(), 5
+        return self.last, {}
+
+    def step(self, action):
+        assert action in self.action_space
+        same = np.array_equal(*(gym.spaces.flatten(self.action_space, x) for x in (action, self.last)))
+        self.last, self.left = action, self.left - 1
+        return action, float(same), self.left == 0, False, {}
+
+
+class Fixed:
+    """A user's agent that learns nothing, and takes no step."""
+
+    def __init__(self, policy, every=1):
+        self.policy, self.every = policy, every
+
+    def learn(self, env, *, steps, seed, report):
+        for step in range(self.every, steps + 1, self.every):
+            report(step, lambda: self.policy)
+        return self.policy
+
+
+class Player(Fixed):
+    """A user's agent that plays one policy for `times` times its budget."""
+
+    def __init__(self, policy, times=1):
+        self.policy, self.times = policy, times
+
+    def learn(self, env, *, steps, seed, report):
+        ended = True
+        for step in range(1, int(steps * self.times) + 1):
+            if ended:
+                seen = env.reset()[0]
+                self.policy.reset()
+            seen, _, terminated, truncated, _ = env.step(self.policy(seen))
+            ended = terminated or truncated
+            report(step, lambda: self.policy)
+        return self.policy
+
+
+class Always:
+    """A user's policy."""
+
+    def __init__(self, action):
+        self.action = action
+
+    def reset(self):
+        pass
+
+    def __call__(self, observation):
+        return self.action
 
 
 def make(name, **arguments):

@@ -4,6 +4,17 @@ import os
 import signal
 import threading
 import time
+from typing import Any
+
+
+def process_pool(workers: int) -> Any:
+    """An executor whose processes need no `__main__` guard, and use one core each."""
+    from joblib.externals import loky
+
+    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    return loky.ProcessPoolExecutor(
+        workers, initializer=follow_parent, initargs=(os.getpid(),), env=one_thread
+    )
 
 
 def follow_parent(parent: int) -> None:

@@ -40,7 +40,7 @@ def play(policy: Any, env: Env, seed: int | None = None) -> Iterator[Moment]:
 
 
 def moments(policy: Policy, env: Env, seed: int | None) -> Iterator[Moment]:
-    """`play`, for a policy that is known to fit. It discounts in place of `Commit`'s random ends."""
+    """`play`, for a policy that is known to fit. It discounts in place of random ends."""
     holds, discount = Holds(env), discount_of(env)
     discount = 1.0 if discount is None else discount
     holds.draw_ends(False)

@@ -17,7 +17,7 @@ class StochasticPolicy(FinitePolicy):
     """Draws an action afresh at each step, with chances that depend on the present feature alone.
 
     Args:
-        chances: (features, actions) Each row sums to 1. A row for the terminal observation is allowed.
+        chances: (features, actions) Each row sums to 1. A terminal row is allowed.
         seed: Seeds the draws. `reset()` does not seed them again.
 
     >>> StochasticPolicy([[0.0, 1.0], [0.5, 0.5]])(0)

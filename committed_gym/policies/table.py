@@ -1,5 +1,6 @@
 """The policy that is greedy in a table of action values."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
@@ -17,13 +18,16 @@ from committed_gym.wrappers.common import actions_of, observations_of, register_
 
 def greedy(q: Floats) -> Bools:
     """Which actions have the highest value, along the last axis of a table or a stack of them."""
-    best: Bools = q == q.max(axis=-1, keepdims=True)
+    # NumPy is slow to reduce many short rows, so those are compared column by column.
+    short = q.ndim > 1 and q.shape[-1] <= 8
+    top = functools.reduce(np.maximum, np.moveaxis(q, -1, 0)) if short else q.max(axis=-1)
+    best: Bools = q == np.expand_dims(top, -1)
     return best
 
 
 def evenly(chosen: Bools) -> Floats:
     """Equal chances for the chosen actions, along the last axis."""
-    chances: Floats = chosen / chosen.sum(axis=-1, keepdims=True)
+    chances: Floats = chosen / np.einsum("...a->...", chosen, dtype=np.float64)[..., None]
     return chances
 
 

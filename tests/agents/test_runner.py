@@ -1,5 +1,7 @@
 import _thread
+import itertools
 import random
+import signal
 import subprocess
 import sys
 import threading
@@ -7,6 +9,7 @@ import time
 
 import gymnasium as gym
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -24,31 +27,8 @@ from committed_agents.training import on_processes, on_threads
 from committed_gym import Model, ModelEnv
 from committed_gym.analysis.solvers.values import Evaluator
 from committed_gym.wrappers import Commit
-from helpers import endless_env, make, model, opaque
+from helpers import Always, Fixed, Player, endless_env, make, model, opaque, uniform
 from random_models import awkward_model, random_model
-
-
-class Fixed:
-    """A user's agent that learns nothing."""
-
-    def __init__(self, policy, every=1):
-        self.policy, self.every = policy, every
-
-    def learn(self, env, *, steps, seed, report):
-        for step in range(self.every, steps + 1, self.every):
-            report(step, lambda: self.policy)
-        return self.policy
-
-
-class Always:
-    def __init__(self, action):
-        self.action = action
-
-    def reset(self):
-        pass
-
-    def __call__(self, observation):
-        return self.action
 
 
 def test_the_shape_of_a_run():
@@ -116,17 +96,17 @@ def test_scores_agree_with_dense_algebra(seed, horizon):
     made = awkward_model(seed) if seed % 2 else random_model(seed, discount=0.9)
     run = train(RegularQ(initial_noise=seed % 3), ModelEnv(made, horizon), 6, 8)
     greedy = run.q == run.q.max(axis=2, keepdims=True)
-    policies, best = greedy / greedy.sum(axis=2, keepdims=True), brute_force.best_value(made)
-    assert run.returns[:, -1] == pytest.approx(
-        [brute_force.value(made, p, horizon) for p in policies], abs=1e-9
-    )
-    if np.isfinite(best):
-        values = np.array([brute_force.value(made, policy) for policy in policies])
-        assert (
-            run.optimal[:, -1].tolist() == (abs(values - best) <= 1e-6 * max(1, abs(best))).tolist()
-        )
-    else:
+    policies = greedy / greedy.sum(axis=2, keepdims=True)
+    returns = np.array([brute_force.value(made, policy, horizon) for policy in policies])
+    assert run.returns[:, -1] == pytest.approx(returns, abs=1e-9)
+    choices = itertools.product(np.eye(made.n_actions), repeat=made.n_features)
+    best = max(brute_force.value(made, np.array(policy), horizon) for policy in choices)
+    assert run.best == pytest.approx(best, abs=1e-9)
+    if brute_force.value(made, uniform(made), horizon) >= best - 1e-12:
         assert run.optimal is None
+    elif run.optimal is not None:
+        clear = (abs(returns - best) < 1e-13) | (abs(returns - best) > 1e-5)
+        assert (run.optimal[:, -1] == (returns > best - 1e-5))[clear].all()
 
 
 def test_every_checkpoint_scores_the_policy_of_its_own_step():
@@ -139,24 +119,34 @@ def test_every_checkpoint_scores_the_policy_of_its_own_step():
         )
 
 
-def test_returns_count_the_horizon_and_optimality_does_not():
+def test_optimal_never_ranks_two_runs_against_their_returns():
     def final(q, env):
         run = train(Fixed(TablePolicy(q)), env, 1)
         return run.returns.item(), run.optimal.item()
 
     assert final([[0, 1], [1, 0]], make("Corridor")) == (-500, False)
-    assert final([[0, 1], [0, 1]], make("Corridor", horizon=3)) == (-3, True)
+    assert final([[0, 1], [0, 1]], make("Corridor", horizon=3)) == (-3, False)
+    assert final([[1, 0], [0, 1]], make("Corridor", horizon=3)) == (-1, True)
     for unvisited in [1, 0], [0, 1]:
         assert final([[1, 0], unvisited], make("Corridor", left_reward=2)) == (2, True)
+    short = train(Fixed(TablePolicy([[0, 1]])), make("ShortCorridor", discount=0.95), 1)
+    assert (short.optimal, short.best) == (None, pytest.approx(-20))
+    assert short.stochastic_best > -8.2
 
 
-@pytest.mark.parametrize(
-    ("best", "short", "optimal"),
-    [(0, 9e-7, True), (0, 2e-6, False), (1e3, 9e-4, True), (1e3, 2e-3, False)],
-)
-def test_optimal_allows_a_millionth(best, short, optimal):
-    env = ModelEnv(Model.from_table([[[(1, 0, best, True)], [(1, 0, best - short, True)]]], [1]))
-    assert train(Fixed(TablePolicy([[0, 1]])), env, 1).optimal.item() == optimal
+def test_earning_nothing_is_not_optimal_however_little_there_is_to_earn():
+    env = make("MemoryTMaze", length=150, discount=0.9, step_reward=0, bump_reward=0)
+    run = train(CommittedQ(), env, 10, 100)
+    assert run.best == pytest.approx(4 * 0.9**151)
+    assert not run.optimal[run.returns < run.best / 2].any()
+
+
+@pytest.mark.parametrize("scale", [2.0**-30, 1, 2.0**30])
+@pytest.mark.parametrize(("short", "optimal"), [(1e-13, True), (1e-4, False)])
+def test_optimal_allows_for_rounding_in_any_units(scale, short, optimal):
+    table = [[[(1, 0, reward * scale, True)] for reward in (1, 1 - short, 0)]]
+    run = train(Fixed(TablePolicy([[0, 1, 0]])), ModelEnv(Model.from_table(table, [1])), 1)
+    assert run.optimal.item() == optimal
 
 
 def test_each_seed_gets_a_fresh_agent_and_each_episode_a_fresh_policy():
@@ -180,7 +170,6 @@ def test_each_seed_gets_a_fresh_agent_and_each_episode_a_fresh_policy():
 
 
 def test_optimal_is_none_where_the_best_value_is_unknown():
-    assert train(CommittedQ(), "CheeseMaze", 10).optimal is None
     hard = ModelEnv(random_model(0, 300, 60, 3, ending=0, discount=0.95), 20)
     assert train(CommittedQ(), hard, 10).optimal is None
     own = train(Fixed(Always(1)), "Corridor", 10)
@@ -188,12 +177,13 @@ def test_optimal_is_none_where_the_best_value_is_unknown():
 
 
 def test_each_distinct_policy_is_evaluated_once(monkeypatch):
-    counts, returns = [], Evaluator.returns
+    train(RegularQ(), "Corridor", 1)  # which finds the best return
+    counts, tables = [], Evaluator.tables
     monkeypatch.setattr(
-        Evaluator, "returns", lambda self, p, h: counts.append(len(p)) or returns(self, p, h)
+        Evaluator, "tables", lambda self, p, h: counts.append(len(p)) or tables(self, p, h)
     )
     train(RegularQ(), "Corridor", 100, 10_000, workers=1)
-    assert sum(counts) == 4
+    assert 4 <= sum(counts) <= 9  # each feature has a best action, or a tie
 
 
 def test_sampled_scores_agree_with_exact_ones():
@@ -314,13 +304,12 @@ def test_a_run_that_diverges_says_so(path):
         ({"env": "Coridor-v0"}, "Did you mean 'Corridor-v0'"),
         ({"env": "CartPole-v1"}, "needs Discrete observations, got Box.*Aggregate"),
         ({"env": "CartPole-v1", "agent": SarsaLambda()}, "needs Discrete observations"),
-        ({"env": model("Corridor")}, "single Gymnasium env"),
+        ({"env": gym.make_vec("committed_gym/Corridor-v0")}, "single Gymnasium env"),
         ({"env": gym.wrappers.TransformReward(make("TMaze"), lambda r: np.nan)}, "reward of nan"),
         ({"agent": CommittedQ}, r"such as CommittedQ\(\)"),
-        ({"agent": Fixed(Always(0), every=4)}, "did not report step 1"),
-        ({"agent": Fixed(Always(0), every=99)}, "did not report step 1"),
         ({"agent": Fixed(None)}, r"a policy needs reset\(\)"),
         ({"agent": Fixed(TablePolicy(np.zeros((5, 2))))}, r"shape \(2, 2\), got \(5, 2\)"),
+        ({"agent": Fixed([0, 2])}, "actions from 0 to 1"),
     ],
 )
 def test_bad_requests_are_named(changes, message):
@@ -339,10 +328,35 @@ def test_importing_and_listing_load_no_heavy_library():
     assert done.stdout.endswith("loaded set()\n")
 
 
-def test_compiled_code_works_where_no_cache_can_be_written(monkeypatch):
-    from numba.core import caching
+WORKERS = """
+import os, sys, time
+from committed_agents import train
 
-    from committed_gym._support.compiled import jit
+class Stuck:
+    def learn(self, env, *, steps, seed, report):
+        open(f"{folder}/{os.getpid()}", "w").close()
+        for step in range(1, steps + 1):
+            time.sleep(0.2)
+            report(step, lambda: [0, 0])
 
-    monkeypatch.setattr(caching.CacheImpl, "_locator_classes", [])
-    assert jit(lambda x: x + 1)(1) == 2
+folder = sys.argv[1]
+train(Stuck(), "Corridor", 1000, 3, workers=2, checkpoints=[1])
+"""
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_no_worker_outlives_its_parent(how, tmp_path):
+    with subprocess.Popen([sys.executable, "-c", WORKERS, tmp_path], stderr=subprocess.DEVNULL) as parent:
+        while len(pids := [int(path.name) for path in tmp_path.iterdir()]) < 3:
+            assert parent.poll() is None
+            time.sleep(0.1)
+        workers = [psutil.Process(pid) for pid in pids if pid != parent.pid]
+        parent.send_signal(how)
+
+    def running(worker):
+        return worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE
+
+    deadline = time.monotonic() + 30
+    while any(map(running, workers)):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)

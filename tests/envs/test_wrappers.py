@@ -2,7 +2,11 @@ import copy
 import pickle
 from collections import Counter
 
+import cloudpickle
 import gymnasium as gym
+from gymnasium import spaces
+from committed_gym._support import numbering
+from committed_gym.wrappers import memory_table
 import numpy as np
 import pytest
 from gymnasium.envs.registration import EnvSpec
@@ -18,8 +22,10 @@ from committed_gym.wrappers import (
     Memory,
     Options,
     WindowMemory,
+    WritableMemory,
+    Discretize,
 )
-from helpers import FINITE_IDS, endless_env, make, model, opaque, shifted, trajectory, uniform
+from helpers import Echo, PAPER_IDS, endless_env, make, model, opaque, shifted, trajectory, uniform
 from random_models import awkward_model, random_model
 
 
@@ -36,18 +42,20 @@ TRANSPARENT = {
     "changes": lambda env: ChangeMemory(env, 2),
     "aggregate": lambda env: Aggregate(env, "builtins:bool"),
     "options": two_options,
+    "writable": lambda env: WritableMemory(env, 2),
 }
-WRAPPERS = TRANSPARENT | {"commit": Commit}
+WRAPPERS = TRANSPARENT | {"commit": Commit, "discretize": Discretize}
 each_wrapper = pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
 
 
 @each_wrapper
-@pytest.mark.parametrize("name", [*FINITE_IDS, "FrozenLake-v1"])
+@pytest.mark.parametrize("name", [*PAPER_IDS, "FrozenLake-v1"])
 def test_every_wrapper_on_every_id(wrap, name):
     env = wrap(gym.make(name))
     expected = trajectory(env)
     assert [trajectory(env), trajectory(env)] == [expected] * 2
     assert all(env.observation_space.contains(s[0]) for s in expected if isinstance(s, tuple))
+    assert {w.entry_point.split(':')[0] for w in env.spec.additional_wrappers} == {'committed_gym.wrappers'}
     assert trajectory(gym.make(EnvSpec.from_json(env.spec.to_json()))) == expected
     twins = copy.deepcopy(env), pickle.loads(pickle.dumps(env))
     expected = trajectory(env, reset=False)
@@ -128,7 +136,7 @@ def test_a_short_history_never_shares_an_index_with_a_full_one():
     assert [env.reset()[0], *(env.step(0)[0] for _ in range(3))] == [0, 1, 2, 2]
 
 
-@pytest.mark.parametrize("name", FINITE_IDS)
+@pytest.mark.parametrize("name", PAPER_IDS)
 def test_a_window_of_one_changes_no_value(name):
     plain, windowed = model_of(gym.make(name)), model_of(WindowMemory(gym.make(name), 1))
     policy = np.random.default_rng(0).dirichlet(np.ones(plain.n_actions), plain.n_features)
@@ -161,7 +169,7 @@ def test_commit_repeats_until_the_observation_changes():
     env = Commit(make("Corridor", length=4, discount=0.5))
     env.reset()
     assert env.step(1) == (1, -1, False, False, {"duration": 1, "discounted_reward": -1})
-    assert env.step(1) == (2, 1, True, False, {"duration": 4, "discounted_reward": -1.25})
+    assert env.step(1) == (2, -1.25, True, False, {"duration": 4, "discounted_reward": -1.25})
 
 
 def test_commit_stops_at_the_horizon_or_its_own_limit():
@@ -229,11 +237,106 @@ def test_bad_wrappers_name_the_cause(wrap, message):
 @pytest.mark.parametrize(
     "wrap",
     [
-        lambda: WindowMemory(make("SuttonMaze"), 30),
-        lambda: WindowMemory(gym.make("Taxi-v4"), 3),
+        lambda: ChangeMemory(gym.make("Taxi-v4"), 2),
+        lambda: WindowMemory(ModelEnv(random_model(0, 60, 30, 4, 20)), 9, actions=True),
         lambda: Memory(endless_env(), lambda z: (), lambda history, _, z: (*history, z)),
+        lambda: WindowMemory(ChangeMemory(gym.make("Taxi-v4"), 2), 2),
     ],
 )
-def test_a_memory_past_the_limit_is_refused(wrap):
-    with pytest.raises(ValueError, match=r"past the limit of [\d,]+"):
-        wrap()
+def test_a_memory_too_large_to_list_is_numbered_as_it_occurs(wrap, monkeypatch):
+    monkeypatch.setattr(memory_table, "MAX_UPDATES", 100_000)
+    env = wrap()
+    assert (model_of(env), env.memories) == (None, ())
+    shown = [step[0] if isinstance(step, tuple) else step for step in trajectory(env)]
+    firsts = [index for index in dict.fromkeys(shown) if index != env.terminal]
+    assert firsts == list(range(len(set(env.memories))))
+    assert trajectory(pickle.loads(cloudpickle.dumps(env))) == trajectory(env)
+
+
+def test_a_memory_that_never_stops_growing_is_refused(monkeypatch):
+    env = Memory(endless_env(horizon=1000), lambda z: 0, lambda count, *_: count + 1)
+    monkeypatch.setattr(numbering, "MAX_NUMBERED", 50)
+    with pytest.raises(ValueError, match="past the limit of 50 different values"):
+        trajectory(env)
+
+
+SPACES = [
+    spaces.Discrete(3, start=-4),
+    spaces.MultiDiscrete([[2, 3], [1, 2]], start=[[0, -1], [5, 0]]),
+    spaces.MultiBinary((2, 2)),
+    spaces.Box(-1, 1, (2,), np.int8),
+    spaces.Tuple([spaces.Discrete(2), spaces.MultiBinary(2)]),
+    spaces.Dict(b=spaces.Discrete(2, start=7), a=spaces.Tuple([spaces.MultiDiscrete([3])])),
+]
+
+
+@pytest.mark.parametrize("space", SPACES, ids=str)
+def test_discretize_numbers_each_value_once(space):
+    env = Discretize(Echo(space))
+    env.reset(seed=0)
+    assert env.observation_space == env.action_space
+    for index in range(env.action_space.n):
+        assert env.step(index)[0] == index
+        assert env.unwrapped.last in space
+    space.seed(0)
+    assert len({numbering.hashable(space.sample()) for _ in range(500)}) == env.action_space.n
+
+
+@pytest.mark.parametrize("space", SPACES, ids=str)
+@pytest.mark.parametrize("listed", [True, False])
+def test_memories_take_any_finite_space(space, listed, monkeypatch):
+    monkeypatch.setattr(memory_table, "MAX_UPDATES", 10**6 * listed)
+    env = WindowMemory(Echo(space), 1 + (not listed), actions=True)
+    env.reset(seed=0)
+    for _ in range(20):
+        index = env.step(action := space.sample())[0]
+        assert set(env.memories[index][-2:]) == {numbering.hashable(action)}
+
+
+def test_an_image_is_numbered_as_it_occurs():
+    image = spaces.Box(0, 255, (7, 7, 3), np.uint8)
+    lake = gym.make("FrozenLake-v1", is_slippery=False)
+    env = Discretize(gym.wrappers.TransformObservation(lake, lambda z: np.full(image.shape, z), image))
+    assert [env.reset()[0], *(env.step(action)[0] for action in (1, 3, 2, 0))] == [0, 1, 0, 2, 0]
+
+
+def test_commit_takes_spaces_that_cannot_be_flattened():
+    class Mission(gym.Space):
+        pass
+
+    space = spaces.Dict(place=spaces.Box(0, 2, (1,)), mission=Mission())
+    env = gym.wrappers.TransformObservation(
+        make("Corridor"), lambda z: {"place": np.array([z], np.float32), "mission": "go"}, space
+    )
+    env = Commit(env)
+    env.reset()
+    assert [env.step(1)[4]["duration"] for _ in range(2)] == [1, 10]
+
+
+@pytest.mark.parametrize("layers", [1, 2])
+def test_a_learner_that_discounts_each_hold_has_the_envs_objective(layers):
+    plain = make("MemoryTMaze", length=10, discount=0.9, step_reward=0, up_probability=1)
+    env, returns = Commit(plain) if layers == 1 else Commit(Commit(plain)), []
+    env.reset(seed=0)
+    for _ in range(3000):
+        seen, total, weight, ended = env.reset()[0], 0, 1, False
+        while not ended:
+            seen, reward, ended, _, _ = env.step([1, 1, 0][seen])
+            total, weight = total + weight * reward, weight * 0.9
+        assert seen == env.terminal
+        returns.append(total)
+    assert np.mean(returns) == pytest.approx(4 * 0.9**11, abs=4 * np.std(returns) / 3000**0.5)
+
+
+def test_commit_takes_a_discount_for_a_foreign_env_only():
+    lake = gym.make("FrozenLake-v1")
+    assert (discount_of(Commit(lake)), discount_of(Commit(Commit(lake, 0.9)))) == (None, 0.9)
+    with pytest.raises(ValueError, match="discount is 1, so Commit cannot take 0.9"):
+        Commit(make("Corridor"), discount=0.9)
+
+
+def test_features_keep_readable_names_under_a_memory():
+    assert model_of(WindowMemory(make("Corridor"), 2)).feature_names[1] == "start → corridor"
+    writable = model_of(WritableMemory(make("Corridor"), 2))
+    assert writable.feature_names[2] == "start, memory 1"
+    assert writable.action_names[2] == "left, write 1"

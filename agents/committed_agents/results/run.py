@@ -1,47 +1,24 @@
-"""The result of training, and its file: arrays and JSON in a zip, with no pickle."""
+"""The result of training."""
 
 from __future__ import annotations
 
+import copy
 import dataclasses
-import json
 import warnings
-import zipfile
-import zlib
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import IO, Any
 
-import gymnasium as gym
 import numpy as np
 
-from committed_agents.protocol import Policy, TablePolicy
+from committed_agents.results.run_file import can_store, read_run, write_run
 from committed_gym._support import checks
 from committed_gym._support.checks import Bools, Floats, Ints
 from committed_gym._support.files import PathLike, replacing
-
-FORMAT = 1
-_KIND = "committed-gym run"
-_FACTS = ("agent", "env", "total_steps", "exact", "best", "first")
-_ARRAYS = ("steps", "seeds", "returns", "optimal", "q")
-
-#: The only classes that loading a run can make. Each has `to_arrays` and `from_arrays`.
-POLICIES = {
-    "table": "committed_agents.protocol:TablePolicy",
-    "network": "committed_agents.deep.policy:NetworkPolicy",
-}
-
-
-class NewerFormatError(ValueError):
-    """A file comes from a later release."""
-
-
-def check_format(path: PathLike, found: int, newest: int) -> None:
-    """Raise if a file's format is newer than this release's."""
-    if found > newest:
-        raise NewerFormatError(
-            f"{path} has format {found}, but this release reads up to {newest}: upgrade it"
-        )
+from committed_gym.policies import FinitePolicy, Policy, TablePolicy
+from committed_gym.policies.finite import Names
+from committed_gym.policies.storage import NewerFormatError, check_format  # noqa: F401
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -50,14 +27,22 @@ class Run:
 
     Attributes:
         agent, env: Descriptions of what was trained.
-        total_steps: The steps that each seed took.
+        task: A hash of the env and its wrappers. Runs of different tasks never share one.
+        horizon: The env's limit on the steps of an episode, or None if it declares none.
+        discount: The env's discount, or None if it has none, and returns are plain sums.
+        endless: Whether an episode passed 100,000 steps, so that episodes were cut at 1,000.
+        total_steps: The steps of the innermost env that each seed was given.
         steps: The checkpoints.
         seeds: The seed behind each row.
-        returns: (seeds, checkpoints) The greedy policy's expected return within the horizon.
+        returns: (seeds, checkpoints) The policy's expected return within the horizon.
         exact: Whether `returns` is exact. If not, it holds means of episodes.
-        optimal: (seeds, checkpoints) Whether the policy's value with no horizon is `best`.
-        best: The best deterministic reactive value. It and `optimal` are None without a model, for
-            a policy that is no table, and where the value is not finite or not certified.
+        errors: (seeds, checkpoints) The standard errors of those means, or None if exact.
+        best: The best deterministic reactive return within the horizon. It is None where that is
+            not certified, where scores are sampled, and for an agent with a memory of its own.
+        optimal: (seeds, checkpoints) Whether the return is `best` or more. It is None where `best`
+            is, and where uniform random play reaches it.
+        stochastic_best: What a stochastic reactive policy is known to earn, if that beats `best`.
+        has_memory: Whether the policies may have a memory of their own.
         q: (seeds, features, actions) The final tables of a tabular agent, and otherwise None.
         episodes: For each seed, the (last step, sum of rewards) of each training episode. It is
             None for a compiled run, which may have billions.
@@ -71,118 +56,124 @@ class Run:
     seeds: Ints
     returns: Floats
     exact: bool
+    errors: Floats | None = None
+    task: str | None = None
+    horizon: int | None = None
+    discount: float | None = None
+    endless: bool = False
     optimal: Bools | None = None
     best: float | None = None
+    stochastic_best: float | None = None
+    has_memory: bool = False
     q: Floats | None = None
     episodes: Sequence[Floats] | None = None
     logs: Mapping[str, Sequence[Floats]] = field(default_factory=dict)
-    first: Sequence[int] = (0, 0)
     policies: Sequence[Policy] | None = None
+    names: Names = field(default_factory=Names)
+    # The bounds on the history optimum, or what finds them when they are first asked for.
+    history: Sequence[float] | Callable[[], Sequence[float]] | None = None
+
+    @property
+    def ceiling(self) -> float | None:
+        """The best return that a policy with any memory is known to earn.
+
+        A run has it if the env has a model, and either the agent or a wrapper has a memory.
+        """
+        return None if self._history is None else self._history[0]
+
+    @property
+    def ceiling_bound(self) -> float | None:
+        """No policy with any memory earns more. It equals `ceiling` where the search closed."""
+        return None if self._history is None else self._history[1]
 
     def policy(self, index: int = 0) -> Policy:
-        """The final greedy policy of the seed in row `index`."""
+        """The final policy of one seed.
+
+        Args:
+            index: The seed's row in `returns`.
+
+        Returns:
+            A policy that acts in a Gymnasium loop, and that `score` takes.
+        """
         index = checks.whole("index", index, -len(self.seeds), len(self.seeds) - 1)
-        if self.q is not None:
-            return TablePolicy(self.q[index], *self.first)
-        if self.policies is None:
+        if self.policies is not None:
+            policy = self.policies[index]
+        elif self.q is not None:
+            policy = TablePolicy(self.q[index])
+        else:
             raise ValueError(
                 "this run was stored without its policies, whose class is not storable"
             )
-        return self.policies[index]
+        if isinstance(policy, FinitePolicy) and any(self.names):
+            policy = copy.copy(policy)
+            policy.names = self.names
+        return policy
 
     def training_returns(self, window: int = 20) -> Floats | None:
-        """(seeds, checkpoints) The mean of the last `window` training episodes, if any."""
+        """What the training episodes paid, exploration and all.
+
+        Args:
+            window: How many of the latest episodes to average.
+
+        Returns:
+            (seeds, checkpoints) The means, NaN before the first episode. None for a compiled run.
+        """
         if self.episodes is None:
             return None
-        means = np.full(self.returns.shape, np.nan)
+        window, means = checks.whole("window", window), np.full(self.returns.shape, np.nan)
         for row, episodes in zip(means, self.episodes, strict=True):
-            for column, end in enumerate(np.searchsorted(episodes[:, 0], self.steps, side="right")):
-                if end:
-                    row[column] = episodes[max(0, end - window) : end, 1].mean()
+            ends = np.searchsorted(episodes[:, 0], self.steps, side="right")
+            distinct, which = np.unique(ends, return_inverse=True)
+            parts = (episodes[max(0, end - window) : end, 1] for end in distinct)
+            row[:] = np.array([part.mean() if len(part) else np.nan for part in parts])[which]
         return means
 
     def save(self, path: PathLike) -> None:
-        """Write the run to exactly this path, atomically."""
-        if self.policies is not None and not self._policy_kind():
+        """Write the run to exactly this path, atomically.
+
+        Args:
+            path: The file.
+        """
+        if self.policies is not None and not can_store(self.policies):
             name = type(self.policies[0]).__name__
             warnings.warn(f"{name} cannot be stored, so only the scores are saved", stacklevel=2)
         with replacing(path) as file:
             self.write(file)
 
     def write(self, file: IO[bytes]) -> None:
-        """Write the run to an open file."""
-        kind = self._policy_kind()
-        facts = {name: getattr(self, name) for name in _FACTS}
-        facts |= {"kind": _KIND, "format": FORMAT, "policy": kind, "logs": list(self.logs)}
-        arrays = {name: array for name in _ARRAYS if (array := getattr(self, name)) is not None}
-        series = {f"log{i}": rows for i, rows in enumerate(self.logs.values())}
-        for name, rows in ({"episodes": self.episodes} | series).items():
-            if rows is not None:
-                arrays[name] = np.concatenate(rows).astype(np.float64)
-                arrays[f"{name}.ends"] = np.cumsum([len(part) for part in rows])
-        policies: Sequence[Any] = self.policies if kind and self.policies else ()
-        for i, policy in enumerate(policies):
-            arrays |= {f"policy/{i}/{key}": array for key, array in policy.to_arrays().items()}
-        facts["arrays"] = len(arrays)
-        np.savez(file, allow_pickle=False, facts=np.array(json.dumps(facts).encode()), **arrays)
+        """Write the run to an open file.
+
+        Args:
+            file: It must be open for writing bytes.
+        """
+        write_run(file, vars(self) | {"history": self._history})
 
     @classmethod
     def load(cls, path: PathLike) -> Run:
-        """Read what `save` wrote, in this release or an earlier one."""
-        with open(path, "rb") as file:
-            try:
-                with np.lib.npyio.NpzFile(file, allow_pickle=False) as stored:
-                    return cls._read(dict(stored), path)
-            except NewerFormatError:
-                raise
-            except _DAMAGE as error:
-                raise ValueError(f"{path} is damaged, or is not a saved run ({error!r})") from error
+        """Read what `save` wrote, in this release or an earlier one.
+
+        Args:
+            path: The file.
+
+        Returns:
+            The run.
+        """
+        return cls(**read_run(path))
 
     def __repr__(self) -> str:
+        last = self.returns[:, -1]
+        doubt = ""
+        if self.errors is not None:
+            error = np.sqrt(np.sum(self.errors[:, -1] ** 2)) / len(last)
+            doubt = f" (sampled, standard error {error:.2g})"
         return (
             f"<Run of {self.agent} on {self.env}: {len(self.seeds)} seeds, mean return "
-            f"{self.returns[:, -1].mean():.4g} at step {self.steps[-1]}>"
+            f"{last.mean():.4g}{doubt} at step {self.steps[-1]}>"
         )
 
-    def _policy_kind(self) -> str | None:
-        kinds = {f"{type(p).__module__}:{type(p).__name__}" for p in self.policies or ()}
-        return next((kind for kind, name in POLICIES.items() if kinds == {name}), None)
-
-    @classmethod
-    def _read(cls, arrays: dict[str, Any], path: PathLike) -> Run:
-        facts = json.loads(arrays["facts"].item())
-        if facts["kind"] != _KIND:
-            raise ValueError(facts["kind"])
-        check_format(path, facts["format"], FORMAT)
-
-        def series(name: str) -> list[Floats]:
-            return np.split(arrays[name], arrays[f"{name}.ends"][:-1])
-
-        parts: dict[str, dict[str, Any]] = defaultdict(dict)
-        for name, array in arrays.items():
-            if name.startswith("policy/"):
-                _, index, key = name.split("/", 2)
-                parts[index][key] = array
-        policies = None
-        if facts["policy"] is not None:
-            policy: Any = checks.function("policy", POLICIES[facts["policy"]])
-            policies = [policy.from_arrays(parts[str(i)]) for i in range(len(arrays["seeds"]))]
-        shape = len(arrays["seeds"]), len(arrays["steps"])
-        if len(arrays) != facts["arrays"] + 1 or arrays["returns"].shape != shape:
-            raise ValueError("some of its arrays are missing or cut")
-        fields: dict[str, Any] = {name: arrays.get(name) for name in _ARRAYS}
-        return cls(
-            **fields | {name: facts[name] for name in _FACTS},
-            episodes=series("episodes") if "episodes" in arrays else None,
-            logs={name: series(f"log{i}") for i, name in enumerate(facts["logs"])},
-            policies=policies,
-        )
-
-
-_DAMAGE = (
-    *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError, MemoryError),
-    *(OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error),
-)
+    @cached_property
+    def _history(self) -> Sequence[float] | None:
+        return self.history() if callable(self.history) else self.history
 
 
 def merged(runs: Sequence[Run], seeds: Ints) -> Run | None:
@@ -202,32 +193,20 @@ def merged(runs: Sequence[Run], seeds: Ints) -> Run | None:
         items = [item for part in parts for item in part]
         return [items[row] for row in rows]
 
-    by_seed = ("seeds", "returns", "optimal", "q", "episodes", "policies")
+    by_seed = ("seeds", "returns", "errors", "optimal", "q", "episodes", "policies")
+    parts = {name: [getattr(run, name) for run in runs] for name in by_seed}
+    if any(run.errors is not None for run in runs):
+        parts["errors"] = [np.zeros_like(r.returns) if r.exact else r.errors for r in runs]
+    if any(run.policies for run in runs):
+        parts["policies"] = [
+            run.policies if run.q is None else [run.policy(i) for i in range(len(run.seeds))]
+            for run in runs
+        ]
     names = [name for name in runs[0].logs if all(name in run.logs for run in runs)]
     return dataclasses.replace(
         runs[0],
         logs={name: gather([run.logs[name] for run in runs]) for name in names},
         exact=all(run.exact for run in runs),
-        **{name: gather([getattr(run, name) for run in runs]) for name in by_seed},
+        endless=any(run.endless for run in runs),
+        **{name: gather(part) for name, part in parts.items()},
     )
-
-
-def describe(thing: object) -> str:
-    """An agent's settings, or an env's id, arguments and wrappers, as text that always repeats."""
-    if isinstance(thing, gym.Wrapper):
-        inner = describe(thing.env)
-        if isinstance(thing, gym.wrappers.OrderEnforcing | gym.wrappers.PassiveEnvChecker):
-            return inner
-        return _call(type(thing).__name__, getattr(thing, "_saved_kwargs", {}), inner)
-    if isinstance(thing, gym.Env) and thing.spec is not None:
-        return _call(thing.spec.id, thing.spec.kwargs)
-    return repr(thing) if dataclasses.is_dataclass(thing) else type(thing).__name__
-
-
-def _call(name: str, arguments: Mapping[str, Any], *first: str) -> str:
-    given = [
-        f"{key}={getattr(value, '__name__', None) or repr(value)}"
-        for key, value in arguments.items()
-        if key != "builder"
-    ]
-    return f"{name}({', '.join([*first, *given])})" if first or given else name

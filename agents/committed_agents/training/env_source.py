@@ -8,19 +8,21 @@ from typing import TypeAlias
 
 import gymnasium as gym
 
-from committed_gym import horizon_of, model_of
+from committed_gym import Model, ModelEnv
 from committed_gym._support import checks
+from committed_gym._support.limits import DEFAULT_HORIZON
+from committed_gym._support.meter import Meter, Tally
 from committed_gym.registration import NAMESPACE
-from committed_gym.task import FOREIGN_HORIZON, Env
+from committed_gym.task import Env, task_of
 
-EnvLike: TypeAlias = str | os.PathLike[str] | Env | Callable[[], Env]
+EnvLike: TypeAlias = str | os.PathLike[str] | Model | Env | Callable[[], Env]
 
 FILE_ID = f"{NAMESPACE}/PomdpFile-v0"
 
 
 def is_file(name: object) -> bool:
     """Whether a name stands for a .POMDP file and not for an id."""
-    return isinstance(name, os.PathLike) or str(name).lower().endswith(".pomdp")
+    return isinstance(name, os.PathLike) or str(name).lower().endswith((".pomdp", ".mdp", ".pomdpx"))
 
 
 def full_id(name: str) -> str:
@@ -35,29 +37,43 @@ def full_id(name: str) -> str:
 
 
 class EnvSource:
-    """Makes fresh copies of an env, each with a limit on its episodes.
+    """Makes fresh copies of an env.
 
     Attributes:
         sample: A copy to inspect but not to step. It may be the user's own object.
+        task: What it amounts to.
     """
 
     def __init__(self, env: EnvLike) -> None:
-        self._make: Callable[[], Env]
+        make: Callable[[], Env] | None = None
         if isinstance(env, str | os.PathLike):
             sample = gym.make(FILE_ID, path=env) if is_file(env) else gym.make(full_id(str(env)))
-            self._make = functools.partial(gym.make, sample.spec or str(env))
+            make = functools.partial(gym.make, sample.spec or str(env))
         elif callable(env) and not isinstance(env, gym.Env):
-            sample, self._make = env(), env
+            sample, make = env(), env
         else:
-            sample, self._make = env, lambda: env
-        self.model = model_of(sample)
-        if self.model is not None or self._make().unwrapped is sample.unwrapped:
-            self._make = functools.partial(_copy, sample)
-        self.sample = _limited(sample)
+            sample = ModelEnv(env) if isinstance(env, Model) else env
+        self.sample, self.task = sample, task_of(sample)
+        # A copy shares the model, which would be slow to build again.
+        if make is None or self.task.beneath_memory or make().unwrapped is sample.unwrapped:
+            make = functools.partial(_copy, sample)
+        self._make = make
+
+    @property
+    def model(self) -> Model | None:
+        """The model of the whole stack, if it has one."""
+        return self.task.model
 
     def __call__(self) -> Env:
         """A copy that shares no state with any other."""
-        return _limited(self._make())
+        return self._make()
+
+    def metered(self, tally: Tally) -> Env:
+        """A copy that counts its innermost steps, and cuts its episodes if it proves endless."""
+        env = self()
+        if self.task.model is None:  # otherwise each step is one of the innermost env
+            Meter(env, tally, DEFAULT_HORIZON if self.task.horizon is None else None)
+        return env
 
 
 def _copy(env: Env) -> Env:
@@ -67,7 +83,3 @@ def _copy(env: Env) -> Env:
         raise TypeError(
             f"{env} cannot be copied ({error}): pass a function that makes it"
         ) from None
-
-
-def _limited(env: Env) -> Env:
-    return env if horizon_of(env) else gym.wrappers.TimeLimit(env, FOREIGN_HORIZON)

@@ -1,5 +1,6 @@
 """A checked request to train, which both of the runner's paths take."""
 
+import functools
 import itertools
 import reprlib
 from collections.abc import Iterable
@@ -11,10 +12,15 @@ import numpy as np
 
 from committed_agents._support.streams import MAX_SEED
 from committed_agents.protocol import Agent
-from committed_agents.results.run import Run, describe
+from committed_agents.results.run import Run
+from committed_agents.results.run_labels import describe
+from committed_agents.training.exact import is_reactive
+from committed_gym.model import Model
+from committed_gym.policies.finite import Names
+from committed_gym.task import Task
 from committed_agents.training.env_source import EnvSource
 from committed_gym._support import checks
-from committed_gym._support.checks import Ints
+from committed_gym._support.checks import Floats, Ints
 
 MAX_STEPS = 10**12
 MAX_SEEDS = 10**8
@@ -36,16 +42,54 @@ class Job:
     checkpoints: Ints
     episodes: int
 
-    def run(self, **results: Any) -> Run:
-        """The record of this job, given its results."""
+    @property
+    def task(self) -> Task:
+        """What the env amounts to."""
+        return self.source.task
+
+    def run(self, returns: Floats, errors: Floats | None = None, **results: Any) -> Run:
+        """The record of this job, given its scores and its tables or policies."""
+        task, policies = self.task, results.get("policies") or ()
+        has_memory = getattr(self.agent, "has_memory", False) or not all(map(is_reactive, policies))
+        judged = {} if errors is not None or has_memory else _judged(returns, task)
+        plain = task.beneath_memory if has_memory or task.remembers else None
         return Run(
+            **results | judged | {"exact": errors is None},
             agent=describe(self.agent),
             env=describe(self.source.sample),
             total_steps=self.steps,
             steps=self.checkpoints,
             seeds=self.seeds,
-            **results,
+            returns=returns,
+            errors=errors,
+            task=task.identity,
+            horizon=task.horizon,
+            discount=task.discount,
+            has_memory=bool(has_memory),
+            names=Names.of(self.source.sample),
+            history=plain and functools.partial(_history_bounds, plain, task.horizon),
         )
+
+
+def _judged(returns: Floats, task: Task) -> dict[str, Any]:
+    """Reactive policies' exact returns, set against the best."""
+    from committed_gym.analysis.optima.yardstick import yardstick
+
+    model = task.model or task.beneath_commit
+    assert model is not None
+    best = yardstick(model, task.horizon)
+    return {
+        "best": best.best,
+        "optimal": None if best.threshold is None else returns >= best.threshold,
+        "stochastic_best": best.stochastic_best if task.model else None,
+    }
+
+
+def _history_bounds(model: Model, horizon: int | None) -> tuple[float, float]:
+    from committed_gym.analysis.optima.history import history_ceiling
+
+    ceiling = history_ceiling(model, horizon)
+    return ceiling.value, ceiling.upper_bound
 
 
 def checked_agent(agent: Any) -> Agent:

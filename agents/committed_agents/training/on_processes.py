@@ -2,20 +2,21 @@
 
 import pickle
 import time
-import warnings
-from collections.abc import Generator
+from concurrent.futures import Future
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
-from committed_agents.protocol import TablePolicy
 from committed_agents.results.run import Run
+from committed_agents.training.exact import Scorer
 from committed_agents.training.job import Job
 from committed_agents.training.one_seed import SeedResult, run_seed
-from committed_agents.training.scoring import finite
+from committed_agents.training.scoring import Sample
+from committed_gym._support.processes import process_pool
 from committed_gym._support.progress import Progress
-from committed_gym.task import episode_limit
+from committed_gym.policies import FinitePolicy, TablePolicy
+from committed_gym.policies.spaces import Spaces
 
 # Processes take about a second to start, so they get only work that is expected to take longer.
 _WORTH_SPREADING = 2.0
@@ -29,6 +30,7 @@ def execute(job: Job, workers: int, progress: Progress) -> Run:
     names = dict.fromkeys(name for log in logs for name in log)
     return job.run(
         episodes=[result.episodes for result in results],
+        endless=any(result.endless for result in results),
         logs={name: [np.reshape(log.get(name, ()), (-1, 2)) for log in logs] for name in names},
         **_scores(job, results),
         **_policies(job, policies),
@@ -41,22 +43,22 @@ class _Seeds:
     def __init__(self, job: Job, workers: int, progress: Progress) -> None:
         self.job, self.workers, self.progress = job, workers, progress
         self.results: list[SeedResult] = []
-        self.elsewhere: Generator[list[SeedResult]] | None = None
+        self.pool: Any = None
+        self.elsewhere: list[Future[list[SeedResult]]] = []
         self.began = time.monotonic()
 
     def train(self) -> list[SeedResult]:
         try:
             for seed in self.job.seeds.tolist():
                 self.results.append(run_seed(self.job, seed, self._tick))
-                if self.elsewhere is not None:
+                if self.elsewhere:
                     break
-            for results in self.elsewhere or ():
-                self.results += results
+            for part in self.elsewhere:
+                self.results += part.result()
                 self.progress.show(len(self.results) * self.job.steps)
         finally:
-            if self.elsewhere is not None:
-                with warnings.catch_warnings(action="ignore"):  # that tasks were cancelled
-                    self.elsewhere.close()
+            if self.pool is not None:
+                self.pool.shutdown(kill_workers=True)
         return self.results
 
     def _tick(self, step: int) -> None:
@@ -64,21 +66,20 @@ class _Seeds:
         self.progress.show(done)
         rest, elapsed = self.job.seeds[len(self.results) + 1 :], time.monotonic() - self.began
         slow = elapsed > 0.1 and elapsed * len(rest) * self.job.steps > _WORTH_SPREADING * done
-        if slow and self.workers > 1:
-            self.elsewhere, self.workers = _spread(self.job, rest, self.workers), 1
+        if slow and self.workers > 1 and len(rest):
+            self._spread(rest)
+            self.workers = 1
 
-
-def _spread(job: Job, seeds: Any, workers: int) -> Generator[list[SeedResult]] | None:
-    """Start the seeds on other processes, unless the job cannot be sent to them."""
-    import joblib
-
-    try:
-        message = cloudpickle.dumps(job)
-    except (TypeError, pickle.PicklingError):
-        return None
-    parts = np.array_split(seeds, min(len(seeds), 8 * workers))
-    parallel = joblib.Parallel(workers, "loky", "generator", batch_size=1, pre_dispatch="all")
-    return parallel(joblib.delayed(_run_seeds)(message, part) for part in parts)  # type: ignore[no-any-return]
+    def _spread(self, seeds: Any) -> None:
+        """Start the seeds on other processes, unless the job cannot be sent to them."""
+        try:
+            message = cloudpickle.dumps(self.job)
+        except (TypeError, pickle.PicklingError):
+            return
+        # A pool that outlived this call would keep the user's modules as they are now.
+        self.pool = process_pool(min(self.workers, len(seeds)))
+        parts = np.array_split(seeds, min(len(seeds), 8 * self.workers))
+        self.elsewhere = [self.pool.submit(_run_seeds, message, part) for part in parts]
 
 
 def _run_seeds(message: bytes, seeds: Any) -> list[SeedResult]:
@@ -88,30 +89,29 @@ def _run_seeds(message: bytes, seeds: Any) -> list[SeedResult]:
 
 def _scores(job: Job, results: list[SeedResult]) -> dict[str, Any]:
     scores = [score for result in results for score in result.scores]
-    tables = [score for score in scores if isinstance(score, np.ndarray)]
-    exact = np.array([isinstance(score, np.ndarray) for score in scores])
-    returns = np.array([0.0 if isinstance(score, np.ndarray) else score for score in scores])
-    best, optimal, shape = None, None, (len(results), -1)
-    if tables and (model := job.source.model) is not None:
-        from committed_agents.training.exact_scores import Scorer, best_value, encode
-
-        best = best_value(model) if exact.all() else None
-        codes = np.array([encode(table[None].astype(np.float64))[0] for table in tables])
-        (returns[exact],), optimal = Scorer(model, episode_limit(job.source.sample), best)(
-            codes[None]
-        )
-        finite(float(np.abs(returns).max()))
-    return {
-        "returns": returns.reshape(shape),
-        "optimal": None if best is None or optimal is None else optimal.reshape(shape),
-        "best": best,
-        "exact": bool(exact.all()),
-    }
+    returns, errors = np.zeros((2, len(scores)))
+    kinds: dict[type, list[int]] = {Sample: [], np.ndarray: [], FinitePolicy: []}
+    for place, score in enumerate(scores):
+        kinds[FinitePolicy if isinstance(score, FinitePolicy) else type(score)].append(place)
+    sampled, tables, others = ([scores[i] for i in places] for places in kinds.values())
+    if sampled:
+        returns[kinds[Sample]], errors[kinds[Sample]], _ = np.array(sampled).T
+    if tables or others:
+        scorer = Scorer(job.task)
+        returns[kinds[FinitePolicy]] = scorer.policies(others)  # type: ignore[arg-type]
+        if tables:
+            returns[kinds[np.ndarray]] = scorer.tables(np.array([tables]))[0]
+    shape = len(results), -1
+    return {"returns": returns.reshape(shape), "errors": errors.reshape(shape) if sampled else None}
 
 
 def _policies(job: Job, policies: list[Any]) -> dict[str, Any]:
-    if all(type(policy) is TablePolicy for policy in policies):
-        rows = None if job.source.model is None else job.source.model.n_features
-        q = np.array([policy.q[:rows] for policy in policies])
-        return {"q": q, "first": (policies[0].spaces.observations.first, policies[0].spaces.actions.first)}
-    return {"policies": policies}
+    """The tables as one array where they line up, and the policies unless that says it all."""
+    found: dict[str, Any] = {"policies": policies}
+    if all(type(policy) is TablePolicy and policy.spaces.keys is None for policy in policies):
+        rows = None if job.task.model is None else job.task.model.n_features
+        if len({policy.q[:rows].shape for policy in policies}) == 1:
+            found["q"] = np.array([policy.q[:rows] for policy in policies])
+            if all(p.spaces == Spaces() and not hasattr(p, "wrapper_state") for p in policies):
+                del found["policies"]
+    return found

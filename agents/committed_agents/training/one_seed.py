@@ -2,118 +2,143 @@
 
 import copy
 import math
-from array import array
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, SupportsFloat
+from typing import Any
 
-import gymnasium as gym
 import numpy as np
-from gymnasium.utils import RecordConstructorArgs
 
 from committed_agents._support import streams
-from committed_agents.protocol import Policy
+from committed_agents.training.chance import seeded_globals
+from committed_agents.training.exact import Codes, compact, is_exact
 from committed_agents.training.job import Job
-from committed_agents.training.scoring import exact_table, mean_return
+from committed_agents.training.recorder import BudgetSpent, Log, recorded
+from committed_agents.training.scoring import Sample, sample
 from committed_gym._support.checks import Floats
-from committed_gym.task import Env, model_of, terminal_of, understood
+from committed_gym.policies import FinitePolicy, Policy, as_policy
+from committed_gym.policies.spaces import Spaces
+from committed_gym.policies.storage import kind_of
+from committed_gym.wrappers.common import register_of
+from committed_gym.wrappers.learned_state import State, learned_since, snapshot
 
 _TICK = 500
 
 
 @dataclass
 class SeedResult:
-    """For each checkpoint a sampled score, or the greedy actions from which to get an exact one."""
+    """For each checkpoint a sampled score, or the policy from which to get an exact one."""
 
-    scores: list[float | np.ndarray]
+    scores: list[Sample | Codes | FinitePolicy]
     policy: Policy
     episodes: Floats
+    endless: bool
 
 
 def run_seed(job: Job, seed: int, tick: Callable[[int], Any] = int) -> SeedResult:
     """Train a fresh copy of the agent on a fresh env. `tick(step)` is called now and then."""
-    scores: list[float | np.ndarray] = []
-    # The last step is scored on the policy that `learn` returns.
-    pending = [math.inf, *(step for step in job.checkpoints[::-1].tolist() if step < job.steps)]
-    due = min(pending[-1], _TICK)
+    with seeded_globals(streams.derived_seed(seed, streams.TRAINING_ENV, 2)):
+        training = _Training(job, seed, tick)
+        with closing(training.env):
+            return training.run()
 
-    def assess(policy: Policy, episodes: int) -> None:
-        table = exact_table(policy, job.source)
-        if table is None:
-            scores.append(mean_return(policy, job.source, episodes, seed))
-        else:
-            scores.append(table == table.max(axis=1, keepdims=True))
 
-    def report(step: int, get_policy: Callable[[], Policy]) -> None:
-        nonlocal due
-        if step >= due:
-            if step > pending[-1]:
-                raise _unreported(job, pending[-1])
-            if step == pending[-1]:
-                pending.pop()
-                assess(get_policy(), math.ceil(job.episodes / 10))
-            tick(step)
-            due = min(pending[-1], step + _TICK)
+class _Training:
+    def __init__(self, job: Job, seed: int, tick: Callable[[int], Any]) -> None:
+        self.job, self.seed, self.tick, self.log = job, seed, tick, Log(job.steps)
+        self.env = recorded(job.source.metered(self.log), self.log)
+        self.untrained = snapshot(self.env)
+        self.scores: list[Sample | Codes | FinitePolicy] = []
+        self.endless = False
+        # The last step is scored on the policy that `learn` returns.
+        self.pending = [math.inf, *(job.checkpoints[job.checkpoints < job.steps][::-1].tolist())]
+        self.due = min(self.pending[-1], _TICK)
 
-    with closing(Recorder(job.source())) as env:
+    def run(self) -> SeedResult:
+        job, env, seed = self.job, self.env, self.seed
         env.reset(seed=streams.derived_seed(seed, streams.TRAINING_ENV))
         env.action_space.seed(streams.derived_seed(seed, streams.TRAINING_ENV, 1))
         try:
-            policy = copy.deepcopy(job.agent).learn(env, steps=job.steps, seed=seed, report=report)
+            policy = self._fitted(self._learn())
         except FloatingPointError as error:
-            where = f"seed {seed}, step {env.log.steps}"
-            raise FloatingPointError(f"{error} ({where})") from error
-    if len(pending) > 1:
-        raise _unreported(job, pending[-1])
-    if job.checkpoints[-1] == job.steps:
-        assess(policy, job.episodes)
-    return SeedResult(scores, policy, np.array(env.log.episodes).reshape(-1, 2))
+            raise FloatingPointError(f"{error} (seed {seed}, step {self.log.steps})") from error
+        self._score_passed(job.steps, lambda: policy)
+        state = learned_since(self.untrained, env)
+        if job.checkpoints[-1] == job.steps:
+            self.scores.append(self._score(policy, job.episodes, endless=False))
+        episodes = np.array(self.log.episodes).reshape(-1, 2)
+        endless = self.endless or self.log.endless
+        return SeedResult(self.scores, _carrying(policy, state), episodes, endless)
 
+    def report(self, step: int, get_policy: Callable[[], Policy]) -> None:
+        log = self.log
+        log.latest = get_policy
+        step = log.steps or step  # an agent that plans has only its own count
+        if step >= self.due:
+            self._score_passed(step, lambda: self._fitted(get_policy()))
+            self.tick(min(step, log.budget))
+            self.due = min(self.pending[-1], step + _TICK)
 
-def _unreported(job: Job, step: float) -> ValueError:
-    return ValueError(
-        f"{type(job.agent).__name__}.learn did not report step {step}, a checkpoint. It must call "
-        f"report(step, get_policy) after each of the steps from 1 to {job.steps}"
-    )
+    def _learn(self) -> Policy:
+        agent, steps = copy.deepcopy(self.job.agent), self.job.steps
+        try:
+            return agent.learn(self.env, steps=steps, seed=self.seed, report=self.report)
+        except BudgetSpent:
+            if self.log.latest is not None:
+                return self.log.latest()
+        raise ValueError(
+            f"{type(agent).__name__}.learn went past its {steps:,} steps, and had reported no "
+            "policy. It must call report(step, get_policy) after each step"
+        )
 
+    def _score_passed(self, step: int, get_policy: Callable[[], Policy]) -> None:
+        """Give the present score to each checkpoint up to `step`."""
+        if self.pending[-1] <= step:
+            episodes = max(math.ceil(self.job.episodes / 10), min(2, self.job.episodes))
+            score = self._score(get_policy(), episodes, self.endless or self.log.endless)
+            while self.pending[-1] <= step:
+                self.pending.pop()
+                self.scores.append(score)
 
-class _Log:
-    """Shared by deep copies of a `Recorder`, so that an agent may step several envs."""
-
-    __slots__ = ("episodes", "steps")
-
-    def __init__(self) -> None:
-        self.steps, self.episodes = 0, array("d")
-
-    def __deepcopy__(self, memo: object) -> "_Log":
-        return self
-
-
-@understood
-class Recorder(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
-    """Notes the last step and the sum of rewards of each episode, and refuses NaN rewards."""
-
-    def __init__(self, env: Env) -> None:
-        RecordConstructorArgs.__init__(self)
-        super().__init__(env)
-        self.model, self.terminal = model_of(env), terminal_of(env)
-        self.log, self._total = _Log(), 0.0
-
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
-        """Start an episode. One that was cut short by a reset is not noted."""
-        self._total = 0.0
-        return self.env.reset(seed=seed, options=options)
-
-    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        """Step the env."""
-        result = _, reward, terminated, truncated, _ = self.env.step(action)
-        self.log.steps += 1
-        if not math.isfinite(reward):
-            raise ValueError(f"the env paid a reward of {reward} at step {self.log.steps}")
-        self._total += float(reward)
-        if terminated or truncated:
-            self.log.episodes.extend((self.log.steps, self._total))
+    def _score(self, policy: Policy, episodes: int, endless: bool) -> Sample | Codes | FinitePolicy:
+        if is_exact(policy, self.job.task):
+            return compact(policy, self.job.task)
+        state = learned_since(self.untrained, self.env)
+        result = sample(policy, self.job.source, episodes, self.seed, state, endless)
+        self.endless |= result.endless
         return result
+
+    def _fitted(self, policy: Any) -> Policy:
+        """A reported policy, checked, and tied to the observations that this copy has numbered."""
+        policy = as_policy(policy, self.env)
+        register = register_of(self.env)
+        if register is not None and _is_finite(policy) and policy.spaces == Spaces():
+            return policy.on(self.env, tuple(register.numbers))  # type: ignore[no-any-return]
+        return policy  # type: ignore[no-any-return]
+
+
+def _is_finite(policy: Policy) -> bool:
+    return isinstance(policy, FinitePolicy) and kind_of(policy) is not None
+
+
+def _carrying(policy: Any, state: State) -> Any:
+    """A policy that takes along what the wrappers learned."""
+    if not state:
+        return policy
+    carrier = copy.copy(policy) if hasattr(policy, "__dict__") else _Carrier(policy)
+    carrier = _Carrier(policy) if carrier is policy else carrier
+    vars(carrier)["wrapper_state"] = state
+    return carrier
+
+
+class _Carrier:
+    """Stands for a policy that has no room for another attribute."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+
+    def reset(self) -> None:
+        self.policy.reset()
+
+    def __call__(self, observation: Any, /) -> Any:
+        return self.policy(observation)

@@ -36,14 +36,21 @@ def train(
 
     Args:
         agent: One of this package's agents, or any object with a `learn` method.
-        env: An id, a .POMDP path, an env (which is copied), or a function that makes one.
-        steps: The steps of the env that each seed takes.
+        env: An id, a .POMDP path, a `Model`, an env (which is copied), or a function that makes one.
+        steps: The steps of the innermost env that each seed may take.
         seeds: A count, for the seeds from 0 on, or a list.
         checkpoints: The steps at which to score. By default log-spaced, and ending at `steps`.
         workers: The threads or processes to use. By default one for each core.
         episodes: Where scores are not exact, the episodes behind the final one. Earlier
             checkpoints get a tenth as many.
-        progress: Whether to show a progress bar. By default only on a terminal.
+        progress: Whether to show a progress bar. By default only on a terminal or in a notebook.
+
+    Returns:
+        The scores and final policies of all seeds.
+
+    >>> from committed_agents import CommittedQ
+    >>> train(CommittedQ(), "Corridor-v0", steps=1000, seeds=20).returns.shape
+    (20, 28)
     """
     job = prepare(agent, EnvSource(env), steps, seeds, checkpoints, episodes)
     if compiles(job):
@@ -66,11 +73,9 @@ def prepare(
     agent, steps = jobs.checked_agent(agent), checks.whole("steps", steps, 1, jobs.MAX_STEPS)
     if callable(check := getattr(agent, "check", None)):
         check(source.sample, steps)
-    costly = source.model is None or _large(source.model) or getattr(agent, "has_memory", False)
+    costly = source.model is None or _large(source.model) or any(getattr(agent, trait, False) for trait in ("has_memory", "costly_policy"))
     scored_at = jobs.checked_checkpoints(checkpoints, steps, costly)
-    observations, actions = source.sample.observation_space, source.sample.action_space
-    tabular = isinstance(observations, Discrete) and isinstance(actions, Discrete)
-    cells = int(observations.n) * int(actions.n) if tabular else 0  # type: ignore[attr-defined]
+    cells = 0 if source.model is None else source.model.n_features * source.model.n_actions
     checked = jobs.checked_seeds(seeds, 8 + 9 * len(scored_at) + 8 * cells)
     return jobs.Job(agent, source, steps, checked, scored_at, checks.whole("episodes", episodes))
 

@@ -1,0 +1,349 @@
+"""The task that is scored is the task that was given."""
+
+import random
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces, wrappers
+from hypothesis import given
+from hypothesis import strategies as st
+
+from committed_agents import CommittedQ, RegularQ, Run, TablePolicy, score, train
+from committed_gym import ModelEnv, StochasticPolicy, model_of, task_of
+from committed_gym._support import meter
+from committed_gym.wrappers import (
+    Aggregate,
+    ChangeMemory,
+    Commit,
+    Options,
+    WindowMemory,
+    WritableMemory,
+    memory_table,
+)
+from helpers import Always, Echo, Fixed, Player, make, opaque
+from random_models import random_model
+
+ALL_THE_WAY = -(1 - 0.9**20) / 0.1 + 20 * 0.9**20  # going right in the discounted corridor
+
+
+def corridor():
+    return make("Corridor", length=20, discount=0.9)
+
+
+class Timer(gym.Env):
+    """Declares no limit, pays 1 a step, and truncates by itself."""
+
+    observation_space = action_space = spaces.Discrete(1)
+
+    def __init__(self, length):
+        self.length = length
+
+    def reset(self, *, seed=None, options=None):
+        self.left = self.length
+        return 0, {}
+
+    def step(self, action):
+        self.left -= 1
+        return 0, 1.0, False, self.left == 0, {}
+
+
+def test_commit_keeps_the_objective_for_a_learner():
+    run = train(RegularQ(), Commit(corridor()), 5000, 3)
+    assert (run.exact, run.best, run.returns[:, -1].tolist()) == (True, -1, [-1] * 3)
+
+
+@pytest.mark.parametrize("policy", [Always(1), TablePolicy([[0, 1]] * 2)], ids=["own", "table"])
+@pytest.mark.parametrize(
+    ("wrap", "factor"),
+    [
+        (lambda env: Commit(Commit(env)), 1),
+        (lambda env: wrappers.TransformReward(Commit(env), lambda r: 2 * r), 2),
+        (lambda env: Commit(wrappers.TransformReward(Commit(env), lambda r: -r)), -1),
+    ],
+)
+def test_commit_keeps_a_policys_score(policy, wrap, factor):
+    assert score(policy, wrap(corridor()), episodes=2) == pytest.approx(factor * ALL_THE_WAY)
+
+
+def test_a_hold_of_holds_is_discounted_by_its_whole_length():
+    plain = make("TwoEntranceCorridor", length=20, discount=0.9)
+    env = Commit(Aggregate(Commit(plain), lambda z: 0))
+    assert score(Always(1), env, episodes=2) == pytest.approx(ALL_THE_WAY)
+
+
+def test_training_episodes_do_without_the_random_ends():
+    plain = make("MemoryTMaze", length=10, discount=0.9, step_reward=0)
+    best = TablePolicy(np.eye(4)[[1, 1, 0, 1, 1, 2]])
+    run = train(Player(best), Commit(plain), 2000)
+    assert run.returns[0, -1] == pytest.approx(4 * 0.9**11)
+    assert run.episodes[0][:, 1].tolist() == [4] * len(run.episodes[0])
+    assert len(run.episodes[0]) >= 2000 // 12  # so none is left out
+
+
+def test_an_env_is_played_until_it_ends_by_itself():
+    assert score(Always(0), Timer(1445), episodes=2) == 1445
+    run = train(Player(Always(0)), Timer(1445), 3000, episodes=2, checkpoints=[3000])
+    assert (run.episodes[0].tolist(), run.endless) == ([[1445, 1445], [2890, 1445]], False)
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, Commit, lambda env: Commit(Commit(env))])
+def test_an_endless_env_is_scored_over_a_thousand_innermost_steps(wrap, monkeypatch):
+    monkeypatch.setattr(meter, "ENDLESS", 3000)
+    env = wrap(gym.make("CliffWalking-v1"))
+    assert score(Always(0), env, episodes=2) == -1000
+    run = train(Player(Always(0)), env, 6000, episodes=2, checkpoints=[10, 6000])
+    assert (run.endless, run.returns.tolist()) == (True, [[-1000, -1000]])
+    assert run.episodes[0][:, 0].tolist()[:2] == [3001, 4001]
+
+
+@pytest.mark.parametrize(
+    "wrap", [Commit, lambda env: wrappers.RepeatAction(env, 7)], ids=["commit", "foreign"]
+)
+def test_the_budget_counts_innermost_steps_and_the_last_hold_may_finish(wrap):
+    class Counting(gym.Wrapper):
+        steps = 0
+
+        def step(self, action):
+            Counting.steps += 1
+            return self.env.step(action)
+
+    env, taken = wrap(Counting(make("Corridor", length=20))), []
+
+    class Watched(Player):
+        def learn(self, env, **arguments):
+            try:
+                return super().learn(env, **arguments)
+            finally:
+                taken.append(Counting.steps)
+
+    train(Watched(Always(1)), env, 100, checkpoints=[100], episodes=1)
+    assert 100 <= taken[0] < 120
+
+
+def test_an_agent_that_overruns_is_scored_on_its_last_report():
+    class Greedy:
+        def learn(self, env, *, steps, seed, report):
+            for step in range(1, 1000):
+                try:
+                    env.reset(), env.step(1)
+                except Exception:
+                    continue
+                report(step, lambda step=step: Always(int(step > 10)))
+            return Always(1)
+
+    class Silent:
+        def learn(self, env, **_):
+            while True:
+                env.reset(), env.step(1)
+
+    assert train(Greedy(), "Corridor", 10).returns[0, -1] == -1
+    with pytest.raises(ValueError, match="went past its 10 steps, and had reported no policy"):
+        train(Silent(), "Corridor", 10)
+
+
+def test_a_checkpoint_is_the_first_report_at_or_after_it():
+    class Seldom:
+        def learn(self, env, *, steps, seed, report):
+            for step in range(1, 9):
+                env.reset(), env.step(0)
+                if step % 4 == 0:
+                    report(step, lambda step=step: [step // 8, 0])
+            return [1, 1]
+
+    run = train(Seldom(), "Corridor", 20, checkpoints=[1, 4, 5, 8, 9, 20])
+    assert run.returns.tolist() == [[-1, -1, -500, -500, 0, 0]]
+
+
+SHARED = np.random.default_rng()
+
+
+def coin_in_a_closure():
+    generator = random.Random()
+    return lambda: generator.random()
+
+
+@pytest.mark.parametrize(
+    "coin",
+    [np.random.random, random.random, lambda: SHARED.random(), coin_in_a_closure()],
+    ids=["numpy", "python", "global", "closure"],
+)
+def test_a_users_random_policy_is_scored_on_the_seed_alone(coin):
+    class Coin(Always):
+        def __call__(self, observation):
+            return int(coin() < 0.6)
+
+    env = make("ShortCorridor")
+    runs = [train(Fixed(Coin(0)), env, 9, [3, 4], checkpoints=at) for at in ([9], [2, 5, 9])]
+    assert runs[0].returns[:, -1].tolist() == runs[1].returns[:, -1].tolist()
+    again = score(runs[0].policy(1), env, seed=4)
+    assert (again, again.error) == (runs[0].returns[1, -1], runs[0].errors[1, -1])
+    assert again == pytest.approx(score([[0.4, 0.6]], env), abs=4 * again.error)
+    assert "standard error" in repr(again)
+
+
+def test_scoring_leaves_the_policy_that_is_acting_alone():
+    class Counter(Always):
+        def reset(self):
+            self.seen = []
+
+        def __call__(self, observation):
+            self.seen.append(observation)
+            return int(len(self.seen) <= 11)
+
+    run = train(Player(Counter(0)), "Corridor", 33, checkpoints=range(1, 34))
+    assert run.episodes[0].tolist() == [[11, 0], [22, 0], [33, 0]]
+
+
+class Counted(gym.ObservationWrapper):
+    """A user's wrapper with a state: it numbers observations in a dict, as they come."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.numbers = {}
+
+    def observation(self, observation):
+        return self.numbers.setdefault(int(observation), len(self.numbers))
+
+
+@pytest.mark.parametrize("wrap", [Counted, lambda env: WindowMemory(env, 2)], ids=["own", "memory"])
+def test_what_a_wrapper_learned_goes_with_the_policy(wrap, tmp_path, monkeypatch):
+    monkeypatch.setattr(memory_table, "MAX_UPDATES", 0)
+
+    def env():
+        return wrap(wrappers.TimeLimit(Echo(spaces.Discrete(4)), 5))
+
+    run = train(RegularQ(epsilon=0.5, discount=0), env, 4000, 3, checkpoints=[3000, 4000])
+    assert run.returns.tolist() == [[5, 5]] * 3
+    run.save(tmp_path / "a.run")
+    run.policy(1).save(tmp_path / "a.policy")
+    loaded = [Run.load(tmp_path / "a.run").policy(i) for i in range(3)]
+    for policy in [*loaded, TablePolicy.load(tmp_path / "a.policy")]:
+        assert score(policy, env, seed=77) == 5
+
+
+def test_a_table_finds_its_rows_on_any_copy_of_a_numbered_memory(monkeypatch):
+    monkeypatch.setattr(memory_table, "MAX_UPDATES", 0)
+    env = WindowMemory(Echo(spaces.Discrete(4)), 2)
+    policy = train(RegularQ(epsilon=0.5, discount=0), env, 4000).policy()
+    assert len(policy.q) == 4 + 4 * 4
+    for seed in range(20):
+        seen = env.reset(seed=seed)[0]
+        for _ in range(3):
+            seen, reward, *_ = env.step(policy(seen))
+            assert reward == 1
+
+
+def test_normalised_observations_are_scored_with_the_learned_statistics():
+    class Watching(Always):
+        def __call__(self, observation):
+            return int(observation[0] > 0.1)
+
+    box = spaces.Box(-np.inf, np.inf, (1,))
+    plain = wrappers.TransformObservation(Echo(spaces.Discrete(2)), lambda z: np.float32([50 + z]), box)
+
+    class Alternating:
+        def learn(self, env, *, steps, **_):
+            for step in range(steps):
+                env.reset(), env.step(step % 2)
+            return Watching(0)
+
+    env = wrappers.NormalizeObservation(plain)
+    run = train(Alternating(), env, 500, checkpoints=[500])
+    assert run.returns[0, -1] == score(run.policy(), env) == 5
+    assert score(Watching(0), env) < 5
+
+
+@pytest.mark.parametrize("mode", ["rgb_array_list", "ansi"])
+def test_rendering_leaves_scores_exact(mode):
+    assert train(CommittedQ(), make("Corridor", render_mode=mode), 10).exact
+
+
+def test_a_reward_wrapper_does_not_hide_the_terminal_observation():
+    env = Aggregate(opaque(make("Corridor")), [1, 0].__getitem__)
+    assert score(TablePolicy([[0, 1], [0, 1]]), env, episodes=2) == 0
+
+
+@pytest.mark.parametrize(
+    "space",
+    [spaces.MultiDiscrete([2, 2]), spaces.Dict(a=spaces.MultiBinary(1), b=spaces.Discrete(2, start=3))],
+    ids=str,
+)
+def test_a_table_takes_the_envs_own_observations_and_actions(space, tmp_path):
+    run = train(RegularQ(epsilon=0.5, discount=0), Echo(space), 2000, episodes=10)
+    run.save(tmp_path / "a.run")
+    assert score(Run.load(tmp_path / "a.run").policy(), Echo(space)) == run.returns[0, -1] == 5
+    assert run.q.shape == (1, 4, 4)
+
+
+def test_blackjack_is_learned():
+    run = train(CommittedQ(), "Blackjack-v1", 20_000, episodes=1000, checkpoints=[20_000])
+    assert run.returns[0, -1] > -0.2  # random play loses 0.39
+    assert run.policy()((21, 5, 0)) == 0
+
+
+LAYERS = {
+    "commit": Commit,
+    "limit": lambda env: wrappers.TimeLimit(env, 4),
+    "longer limit": lambda env: wrappers.TimeLimit(env, 5),
+    "double": lambda env: wrappers.TransformReward(env, lambda r: 2 * r),
+    "negate": lambda env: wrappers.TransformReward(env, lambda r: -r),
+    "changes": lambda env: ChangeMemory(env, 2),
+    "window": lambda env: WindowMemory(env, 2),
+    "halve": lambda env: Aggregate(env, lambda z: z // 2),
+    "options": lambda env: Options(env, np.eye(env.action_space.n)[::-1]),
+    "writable": lambda env: WritableMemory(env, 2),
+}
+stacks = st.lists(st.sampled_from(list(LAYERS)), max_size=3)
+
+
+def stacked(names, seed=0, discount=1.0, horizon=8):
+    env = ModelEnv(random_model(seed, 5, 2, ending=0.1, discount=discount), horizon)
+    for name in names:
+        env = LAYERS[name](env)
+    return env
+
+
+@given(st.integers(0, 10**6), stacks, st.sampled_from([1, 0.8, 0]), st.booleans())
+def test_scores_agree_with_what_a_learner_meets(seed, names, discount, deterministic):
+    """A plain Gymnasium loop, random ends and all, that discounts once for each outer step."""
+    env, generator = stacked(names, seed, discount), np.random.default_rng(seed)
+    chances = generator.dirichlet(np.ones(env.action_space.n), env.observation_space.n)
+    policy = TablePolicy(chances) if deterministic else StochasticPolicy(chances)
+    scored, returns = score(policy, env, episodes=400), []
+    env.reset(seed=seed)
+    for _ in range(400):
+        seen, total, weight, ended = env.reset()[0], 0, 1, False
+        while not ended:
+            seen, reward, terminated, truncated, _ = env.step(policy(seen))
+            total, weight, ended = total + weight * reward, weight * discount, terminated or truncated
+        returns.append(total)
+    error = np.hypot(np.std(returns) / 20, getattr(scored, "error", 0))
+    assert scored == pytest.approx(np.mean(returns), abs=5 * error + 0.02)
+    assert model_of(env) is None or not hasattr(scored, "error")
+
+
+@given(stacks, stacks, st.sampled_from([8, 9]), st.sampled_from([1, 0.8]))
+def test_two_different_stacks_never_share_an_identity(names, others, horizon, discount):
+    one, other = stacked(names), stacked(others, 0, discount, horizon)
+    same = (names, 8, 1) == (others, horizon, discount)
+    assert (task_of(one).identity == task_of(other).identity) == same
+    one.reset(), one.step(0)
+    assert task_of(one).identity == task_of(stacked(names)).identity
+
+
+def test_a_saved_run_says_what_its_task_was(tmp_path):
+    env = make("Corridor", discount=0.9, horizon=40)
+    train(CommittedQ(), env, 10).save(tmp_path / "a.run")
+    run = Run.load(tmp_path / "a.run")
+    assert (run.task, run.horizon, run.discount) == (task_of(env).identity, 40, 0.9)
+    assert "corridor" in str(run.policy())
+
+
+def test_a_run_with_a_memory_knows_its_ceiling(tmp_path):
+    maze = make("TMaze")
+    for run in train(Fixed(Always(1)), maze, 1), train(CommittedQ(), WindowMemory(maze, 2), 1):
+        run.save(tmp_path / "a.run")
+        loaded = Run.load(tmp_path / "a.run")
+        assert (run.ceiling, loaded.ceiling, loaded.ceiling_bound) == pytest.approx((3, 3, 3))
+    assert train(CommittedQ(), maze, 1).ceiling is None
