@@ -34,7 +34,9 @@ class Echo(gym.Env):
 
     def step(self, action):
         assert action in self.action_space
-        same = np.array_equal(*(gym.spaces.flatten(self.action_space, x) for x in (action, self.last)))
+        same = np.array_equal(
+            *(gym.spaces.flatten(self.action_space, x) for x in (action, self.last))
+        )
         self.last, self.left = action, self.left - 1
         return action, float(same), self.left == 0, False, {}
 

@@ -38,10 +38,10 @@ class Meter:
         self._step, self._reset = base.step, base.reset
         base.step, base.reset = self.step, self.reset
 
-    def reset(self, **arguments: Any) -> Any:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         """Start an episode."""
         self._elapsed = 0
-        return self._reset(**arguments)
+        return self._reset(seed=seed, options=options)
 
     def step(self, action: Any) -> Any:
         """Step the env."""

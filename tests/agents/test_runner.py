@@ -27,7 +27,7 @@ from committed_agents.training import on_processes, on_threads
 from committed_gym import Model, ModelEnv
 from committed_gym.analysis.solvers.values import Evaluator
 from committed_gym.wrappers import Commit
-from helpers import Always, Fixed, Player, endless_env, make, model, opaque, uniform
+from helpers import Always, Fixed, endless_env, make, opaque, uniform
 from random_models import awkward_model, random_model
 
 
@@ -346,7 +346,9 @@ train(Stuck(), "Corridor", 1000, 3, workers=2, checkpoints=[1])
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
 def test_no_worker_outlives_its_parent(how, tmp_path):
-    with subprocess.Popen([sys.executable, "-c", WORKERS, tmp_path], stderr=subprocess.DEVNULL) as parent:
+    with subprocess.Popen(
+        [sys.executable, "-c", WORKERS, tmp_path], stderr=subprocess.DEVNULL
+    ) as parent:
         while len(pids := [int(path.name) for path in tmp_path.iterdir()]) < 3:
             assert parent.poll() is None
             time.sleep(0.1)

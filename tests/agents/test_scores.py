@@ -213,7 +213,7 @@ def test_what_a_wrapper_learned_goes_with_the_policy(wrap, tmp_path, monkeypatch
     def env():
         return wrap(wrappers.TimeLimit(Echo(spaces.Discrete(4)), 5))
 
-    run = train(RegularQ(epsilon=0.5, discount=0), env, 4000, 3, checkpoints=[3000, 4000])
+    run = train(RegularQ(epsilon=0.5, discount=0), env, 4000, 3, checkpoints=[3000, 4000], workers=1)
     assert run.returns.tolist() == [[5, 5]] * 3
     run.save(tmp_path / "a.run")
     run.policy(1).save(tmp_path / "a.policy")
@@ -240,7 +240,9 @@ def test_normalised_observations_are_scored_with_the_learned_statistics():
             return int(observation[0] > 0.1)
 
     box = spaces.Box(-np.inf, np.inf, (1,))
-    plain = wrappers.TransformObservation(Echo(spaces.Discrete(2)), lambda z: np.float32([50 + z]), box)
+    plain = wrappers.TransformObservation(
+        Echo(spaces.Discrete(2)), lambda z: np.float32([50 + z]), box
+    )
 
     class Alternating:
         def learn(self, env, *, steps, **_):
@@ -266,7 +268,10 @@ def test_a_reward_wrapper_does_not_hide_the_terminal_observation():
 
 @pytest.mark.parametrize(
     "space",
-    [spaces.MultiDiscrete([2, 2]), spaces.Dict(a=spaces.MultiBinary(1), b=spaces.Discrete(2, start=3))],
+    [
+        spaces.MultiDiscrete([2, 2]),
+        spaces.Dict(a=spaces.MultiBinary(1), b=spaces.Discrete(2, start=3)),
+    ],
     ids=str,
 )
 def test_a_table_takes_the_envs_own_observations_and_actions(space, tmp_path):
@@ -316,7 +321,11 @@ def test_scores_agree_with_what_a_learner_meets(seed, names, discount, determini
         seen, total, weight, ended = env.reset()[0], 0, 1, False
         while not ended:
             seen, reward, terminated, truncated, _ = env.step(policy(seen))
-            total, weight, ended = total + weight * reward, weight * discount, terminated or truncated
+            total, weight, ended = (
+                total + weight * reward,
+                weight * discount,
+                terminated or truncated,
+            )
         returns.append(total)
     error = np.hypot(np.std(returns) / 20, getattr(scored, "error", 0))
     assert scored == pytest.approx(np.mean(returns), abs=5 * error + 0.02)
@@ -340,6 +349,7 @@ def test_a_saved_run_says_what_its_task_was(tmp_path):
     assert "corridor" in str(run.policy())
 
 
+@pytest.mark.filterwarnings("ignore:Always cannot be stored")
 def test_a_run_with_a_memory_knows_its_ceiling(tmp_path):
     maze = make("TMaze")
     for run in train(Fixed(Always(1)), maze, 1), train(CommittedQ(), WindowMemory(maze, 2), 1):

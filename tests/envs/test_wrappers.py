@@ -4,28 +4,28 @@ from collections import Counter
 
 import cloudpickle
 import gymnasium as gym
-from gymnasium import spaces
-from committed_gym._support import numbering
-from committed_gym.wrappers import memory_table
 import numpy as np
 import pytest
+from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from hypothesis import given
 from hypothesis import strategies as st
 
 from committed_gym import ModelEnv, analysis, discount_of, horizon_of, model_of
+from committed_gym._support import numbering
 from committed_gym.wrappers import (
     Aggregate,
     ChangeMemory,
     Commit,
+    Discretize,
     FirstObservationMemory,
     Memory,
     Options,
     WindowMemory,
     WritableMemory,
-    Discretize,
+    memory_table,
 )
-from helpers import Echo, PAPER_IDS, endless_env, make, model, opaque, shifted, trajectory, uniform
+from helpers import PAPER_IDS, Echo, endless_env, make, model, opaque, shifted, trajectory, uniform
 from random_models import awkward_model, random_model
 
 
@@ -55,7 +55,9 @@ def test_every_wrapper_on_every_id(wrap, name):
     expected = trajectory(env)
     assert [trajectory(env), trajectory(env)] == [expected] * 2
     assert all(env.observation_space.contains(s[0]) for s in expected if isinstance(s, tuple))
-    assert {w.entry_point.split(':')[0] for w in env.spec.additional_wrappers} == {'committed_gym.wrappers'}
+    assert {w.entry_point.split(":")[0] for w in env.spec.additional_wrappers} == {
+        "committed_gym.wrappers"
+    }
     assert trajectory(gym.make(EnvSpec.from_json(env.spec.to_json()))) == expected
     twins = copy.deepcopy(env), pickle.loads(pickle.dumps(env))
     expected = trajectory(env, reset=False)
@@ -296,7 +298,9 @@ def test_memories_take_any_finite_space(space, listed, monkeypatch):
 def test_an_image_is_numbered_as_it_occurs():
     image = spaces.Box(0, 255, (7, 7, 3), np.uint8)
     lake = gym.make("FrozenLake-v1", is_slippery=False)
-    env = Discretize(gym.wrappers.TransformObservation(lake, lambda z: np.full(image.shape, z), image))
+    env = Discretize(
+        gym.wrappers.TransformObservation(lake, lambda z: np.full(image.shape, z), image)
+    )
     assert [env.reset()[0], *(env.step(action)[0] for action in (1, 3, 2, 0))] == [0, 1, 0, 2, 0]
 
 

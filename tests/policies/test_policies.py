@@ -77,7 +77,13 @@ def test_the_arrays_of_the_analysis_are_policies():
     best = analysis.optimal_reactive(model_of(env))
     assert score(best.policy, env) == pytest.approx(best.value)
     assert score(np.full((1, 2), 0.5), "ShortCorridor") == pytest.approx(-12)
-    assert score([1, 2, 1, 0] + [1, 0, 1, 0] + [2, 1, 1, 0] + [0, 2, 2, 0], gym.make("FrozenLake-v1", is_slippery=False)) == 1
+    assert (
+        score(
+            [1, 2, 1, 0, 1, 0, 1, 0, 2, 1, 1, 0, 0, 2, 2, 0],
+            gym.make("FrozenLake-v1", is_slippery=False),
+        )
+        == 1
+    )
 
 
 @given(st.integers(0, 10**6), st.integers(1, 3))
@@ -92,7 +98,9 @@ def test_a_controller_is_a_table_under_its_own_memory_and_under_a_writable_one(s
     policy = TablePolicy(np.random.default_rng(seed).random((3 * size, 2 * size)))
     converted = Controller.from_table(policy, Commit(writable))
     assert score(converted, env) == pytest.approx(score(policy, writable))
-    assert [m.reward for m in play(converted, env, seed)] == [m.reward for m in play(policy, writable, seed)]
+    assert [m.reward for m in play(converted, env, seed)] == [
+        m.reward for m in play(policy, writable, seed)
+    ]
 
 
 def test_a_writable_memory_takes_any_finite_space():
@@ -116,7 +124,10 @@ def test_played_episodes_have_no_random_ends():
         (lambda: StochasticPolicy([[0.5, 0.6]]), r"chances\[0\] must be probabilities"),
         (lambda: StochasticPolicy([0.5, 0.5]), r"shape \(features, actions\)"),
         (lambda: Controller([[0, 1]], [[0]]), r"both have shape \(size, features\)"),
-        (lambda: Controller([[0, 1]], [[0, 1]]), r"memories\[0\]\[1\] must be .* from 0 to 0, got 1"),
+        (
+            lambda: Controller([[0, 1]], [[0, 1]]),
+            r"memories\[0\]\[1\] must be .* from 0 to 0, got 1",
+        ),
         (lambda: Controller([[-1]], [[0]]), r"actions\[0\]\[0\] must be a whole number"),
         (lambda: score(Controller([[0, 2]], [[0, 0]]), "Corridor"), "from 0 to 1, got 2"),
         (lambda: score(REMEMBERS, "Corridor"), r"shape \(size, 2\), got \(2, 4\)"),

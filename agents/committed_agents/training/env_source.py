@@ -22,7 +22,9 @@ FILE_ID = f"{NAMESPACE}/PomdpFile-v0"
 
 def is_file(name: object) -> bool:
     """Whether a name stands for a .POMDP file and not for an id."""
-    return isinstance(name, os.PathLike) or str(name).lower().endswith((".pomdp", ".mdp", ".pomdpx"))
+    return isinstance(name, os.PathLike) or str(name).lower().endswith(
+        (".pomdp", ".mdp", ".pomdpx")
+    )
 
 
 def full_id(name: str) -> str:

@@ -80,7 +80,9 @@ class Scorer:
         for first in range(0, len(missing), self._at_once):
             pause()
             batch = missing[first : first + self._at_once]
-            scores[batch] = finite(self._evaluator.tables(self._decode(distinct[batch]), self._horizon))
+            scores[batch] = finite(
+                self._evaluator.tables(self._decode(distinct[batch]), self._horizon)
+            )
             if len(self._known) * (width + 200) < _CACHE_BYTES:
                 self._known.update((keys[i], scores[i]) for i in batch.tolist())
         # Where a seed's policy has not changed, its last score stands.

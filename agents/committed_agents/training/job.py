@@ -14,13 +14,13 @@ from committed_agents._support.streams import MAX_SEED
 from committed_agents.protocol import Agent
 from committed_agents.results.run import Run
 from committed_agents.results.run_labels import describe
+from committed_agents.training.env_source import EnvSource
 from committed_agents.training.exact import is_reactive
+from committed_gym._support import checks
+from committed_gym._support.checks import Floats, Ints
 from committed_gym.model import Model
 from committed_gym.policies.finite import Names
 from committed_gym.task import Task
-from committed_agents.training.env_source import EnvSource
-from committed_gym._support import checks
-from committed_gym._support.checks import Floats, Ints
 
 MAX_STEPS = 10**12
 MAX_SEEDS = 10**8

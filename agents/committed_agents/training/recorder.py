@@ -36,7 +36,11 @@ class Log(Tally):
 
 def recorded(env: Env, log: Log) -> Env:
     """The env that an agent is given."""
-    return _RandomEnds(env, log) if Holds(env).layers and discount_of(env) not in (None, 1) else Recorder(env, log)
+    return (
+        _RandomEnds(env, log)
+        if Holds(env).layers and discount_of(env) not in (None, 1)
+        else Recorder(env, log)
+    )
 
 
 @understood

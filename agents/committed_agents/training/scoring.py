@@ -74,7 +74,9 @@ def score(policy: Any, env: EnvLike, *, episodes: int = EPISODES, seed: int = 0)
     acting: Any = as_policy(policy, source.sample)
     if is_exact(acting, source.task):
         return float(Scorer(source.task).policies([acting])[0])
-    mean, error, endless = sample(acting, source, episodes, seed, getattr(acting, "wrapper_state", {}))
+    mean, error, endless = sample(
+        acting, source, episodes, seed, getattr(acting, "wrapper_state", {})
+    )
     result = SampledScore(mean)
     result.error, result.endless = error, endless
     return result
@@ -109,4 +111,6 @@ def lent(policy: Policy, seed: int) -> AbstractContextManager[Policy]:
     """A policy for some episodes, whose random choices depend on `seed` alone."""
     if kind_of(policy) is None:
         return borrowed(policy, seed)
-    return nullcontext(policy.seeded(seed) if isinstance(policy, FinitePolicy) else copy.copy(policy))
+    return nullcontext(
+        policy.seeded(seed) if isinstance(policy, FinitePolicy) else copy.copy(policy)
+    )

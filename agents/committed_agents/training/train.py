@@ -3,8 +3,6 @@
 import os
 from collections.abc import Iterable
 
-from gymnasium.spaces import Discrete
-
 from committed_agents.protocol import Agent
 from committed_agents.results.run import Run
 from committed_agents.tabular.q_learning import CommittedQ, RegularQ
@@ -36,7 +34,8 @@ def train(
 
     Args:
         agent: One of this package's agents, or any object with a `learn` method.
-        env: An id, a .POMDP path, a `Model`, an env (which is copied), or a function that makes one.
+        env: An id, a .POMDP path, a `Model`, an env, which is copied, or a function that
+            makes one.
         steps: The steps of the innermost env that each seed may take.
         seeds: A count, for the seeds from 0 on, or a list.
         checkpoints: The steps at which to score. By default log-spaced, and ending at `steps`.
@@ -73,7 +72,11 @@ def prepare(
     agent, steps = jobs.checked_agent(agent), checks.whole("steps", steps, 1, jobs.MAX_STEPS)
     if callable(check := getattr(agent, "check", None)):
         check(source.sample, steps)
-    costly = source.model is None or _large(source.model) or any(getattr(agent, trait, False) for trait in ("has_memory", "costly_policy"))
+    costly = (
+        source.model is None
+        or _large(source.model)
+        or any(getattr(agent, trait, False) for trait in ("has_memory", "costly_policy"))
+    )
     scored_at = jobs.checked_checkpoints(checkpoints, steps, costly)
     cells = 0 if source.model is None else source.model.n_features * source.model.n_actions
     checked = jobs.checked_seeds(seeds, 8 + 9 * len(scored_at) + 8 * cells)
