@@ -1,0 +1,29 @@
+"""Committed Q with its default settings on other libraries' envs, under our memory wrappers.
+
+It needs two packages that this project does not: `pip install popgym minigrid`.
+"""
+
+import gymnasium as gym
+import minigrid.wrappers
+import popgym.envs
+
+from committed_agents import CommittedQ, compare, train
+from committed_gym.wrappers import FirstObservationMemory, WindowMemory
+
+TASKS = {
+    "RepeatPreviousEasy, WindowMemory(4)": lambda: WindowMemory(
+        popgym.envs.RepeatPreviousEasy(), 4
+    ),
+    "RepeatFirstEasy, FirstObservationMemory": lambda: FirstObservationMemory(
+        popgym.envs.RepeatFirstEasy()
+    ),
+    "MiniGrid-Empty-5x5, ImgObsWrapper": lambda: minigrid.wrappers.ImgObsWrapper(
+        gym.make("MiniGrid-Empty-5x5-v0")
+    ),
+    "Blackjack": lambda: gym.make("Blackjack-v1"),
+}
+
+for name, make in TASKS.items():
+    episodes = 20_000 if name == "Blackjack" else 100
+    run = train(CommittedQ(), make, 200_000, seeds=5, checkpoints=[200_000], episodes=episodes)
+    print(compare({name: run}), f"worst seed: {run.returns.min():.3f}\n", sep="\n", flush=True)
