@@ -1,7 +1,7 @@
 """Learners for environments that show only features, and one runner for all of them."""
 
-from committed_agents.deep.settings import DQN, NMQ, RecurrentPPO, SB3Agent
-from committed_agents.protocol import Agent, Policy, Report, TablePolicy
+from committed_agents.deep import DQN, NMQ, RecurrentPPO, SB3Agent
+from committed_agents.protocol import Agent, Policy, Report, StepCounter, Tabular
 from committed_agents.results.comparison import Comparison, compare
 from committed_agents.results.run import Run
 from committed_agents.studies.sweeps.execute import sweep
@@ -12,6 +12,7 @@ from committed_agents.tabular.sarsa import SarsaLambda
 from committed_agents.tabular.schedules import Decay
 from committed_agents.training.scoring import score
 from committed_agents.training.train import train
+from committed_gym import Controller, StochasticPolicy, TablePolicy
 
 __all__ = [
     "DQN",
@@ -19,6 +20,7 @@ __all__ = [
     "Agent",
     "CommittedQ",
     "Comparison",
+    "Controller",
     "Decay",
     "Policy",
     "RecurrentPPO",
@@ -27,7 +29,10 @@ __all__ = [
     "Run",
     "SB3Agent",
     "SarsaLambda",
+    "StepCounter",
+    "StochasticPolicy",
     "TablePolicy",
+    "Tabular",
     "compare",
     "load_sweep",
     "report",
