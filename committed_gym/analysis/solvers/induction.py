@@ -42,7 +42,7 @@ def best_within(process: Process, horizon: int, clock: Clock) -> float:
 
 def bounds_at_any_horizon(process: Process) -> Floats:
     """Each state's value for a policy that may stop at will. No return at any horizon beats it."""
-    solver = Solver(_with_stops(process))
+    solver = Solver(with_stops(process))
     return solver.solve(solver.everything).values
 
 
@@ -65,7 +65,7 @@ def _backup(process: Process, values: Floats) -> Floats:
     return np.maximum.reduceat(action_values(process, values), process.first[:-1])
 
 
-def _with_stops(process: Process) -> Process:
+def with_stops(process: Process) -> Process:
     """The process in which each state but the root has one more choice: to end, for nothing."""
     root = len(process.first) - 2
     ends = process.first[1:-1]
