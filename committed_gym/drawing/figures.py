@@ -62,3 +62,9 @@ def save(figure: Any, path: PathLike) -> None:
 def plain(text: object) -> str:
     """Text that matplotlib shows as typed, and never as mathematics."""
     return checks.printable(text).replace("$", r"\$")
+
+
+def short(name: str, most: int = 36) -> str:
+    """A name that is safe to print, cut to the room that a picture has for it."""
+    name = checks.printable(name)
+    return name if len(name) <= most else name[: most - 1] + "…"

@@ -1,45 +1,127 @@
 """Where a model's states go in a picture, and in which colours."""
 
 import colorsys
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
-from committed_gym._support.checks import Floats
+from committed_gym._support.checks import Bools, Floats, Ints
 from committed_gym.model import Model
+from committed_gym.policies import Form
 
 # The palette of Okabe and Ito, which stays distinct under colour blindness.
 _PALETTE = [(86, 180, 233), (230, 159, 0), (0, 158, 115), (204, 121, 167), (240, 228, 66)]
+# With no geometry to go by, more states or arrows than these would only hide each other.
+_RING, _STATES, _ARROWS = 12, 36, 70
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The spots of a picture. Several states may share one.
+
+    Attributes:
+        kind: A "map" has the model's own positions, and a "graph" has a spot for each state. An
+            "overview" has a column for each number of steps from the start, and a row for each
+            feature.
+        places: The (column, row) of each spot.
+        spot: The spot of each state.
+    """
+
+    kind: Literal["map", "graph", "overview"]
+    places: Floats
+    spot: Ints
+    features: Ints
+
+    @property
+    def shared(self) -> bool:
+        """Whether any spot has several states."""
+        return len(self.places) < len(self.spot)
+
+    @cached_property
+    def sights(self) -> Ints:
+        """Each (spot, feature) that occurs, in order."""
+        return distinct_pairs(self.spot, self.features)[0]
+
+    @cached_property
+    def feature(self) -> Ints:
+        """The feature that each spot shows, or -1 where its states differ."""
+        counts = np.bincount(self.sights[:, 0])
+        return np.where(counts == 1, self.sights[counts.cumsum() - 1, 1], -1)
 
 
 def colour(feature: int) -> tuple[int, ...]:
     """A feature's red, green and blue, from 0 to 255. Black text is legible on it."""
+    if feature < 0:
+        return 205, 205, 205
     if feature < len(_PALETTE):
         return _PALETTE[feature]
     light = colorsys.hls_to_rgb(feature * 0.381966 % 1, 0.6 + 0.1 * (feature % 3), 0.6)
     return tuple(round(255 * part) for part in light)
 
 
-def positions_of(model: Model) -> Floats:
-    """The model's own positions if they are distinct, or else columns by steps from the start."""
-    given = model.positions
-    if given is not None and len(np.unique(given, axis=0)) == model.n_states:
-        return given
-    successors, bounds = model.next_state.tolist(), model.offsets[:: model.n_actions].tolist()
-    queue = np.flatnonzero(model.start).tolist()
-    depth = dict.fromkeys(queue, 0)
-    for state in queue:
-        for target in successors[bounds[state] : bounds[state + 1]]:
-            if target not in depth and target != model.terminal:
-                depth[target] = depth[state] + 1
-                queue.append(target)
-    unreachable = max(depth.values()) + 1
-    columns: list[list[int]] = [[] for _ in range(unreachable + 1)]
-    for state in range(model.n_states):
-        columns[depth.get(state, unreachable)].append(state)
-    # A layer of many states is folded, so that the picture keeps a sensible shape.
-    height = max(4, round(model.n_states**0.5))
-    folded = [layer[i : i + height] for layer in columns for i in range(0, len(layer), height)]
-    positions = np.empty((model.n_states, 2))
-    for column, states in enumerate(folded):
-        positions[states] = [(column, row) for row in range(len(states))]
-    return positions
+def colours(features: Ints) -> Floats:
+    """`colour` for each of many features, from 0 to 1."""
+    distinct, which = np.unique(features, return_inverse=True)
+    return np.reshape([colour(feature) for feature in distinct.tolist()], (-1, 3))[which] / 255
+
+
+def layout_of(model: Model) -> Layout:
+    """The model's own geometry if it has one, and otherwise a layout that suits its size."""
+    if model.positions is not None:
+        return Layout("map", *distinct_places(model.positions), model.features)
+    goes_on = (model.next_state != model.terminal) & (model.next_state != model.state)
+    moves = distinct_pairs(model.state[goes_on], model.next_state[goes_on])[0]
+    steps = _steps(np.flatnonzero(model.start), moves[:, 0], moves[:, 1], model.n_states)
+    depth = np.where(np.isfinite(steps), steps, steps[np.isfinite(steps)].max() + 1).astype(int)
+    count, states = model.n_states, np.arange(model.n_states)
+    if (
+        3 <= count <= _RING
+        and np.mean(depth[moves[:, 1]] <= depth[moves[:, 0]] if len(moves) else 0) > 0.3
+    ):
+        angles = 2 * np.pi * np.argsort(np.argsort(depth, kind="stable")) / count
+        ring = -np.column_stack([1.5 * np.cos(angles), np.sin(angles)]) * max(0.9, 0.22 * count)
+        return Layout("graph", ring.round(6), states, model.features)
+    if count <= _STATES and len(moves) <= _ARROWS and np.bincount(depth).max() <= 8:
+        rows = np.array([np.sum(depth[:state] == depth[state]) for state in states])
+        centred = rows - (np.bincount(depth)[depth] - 1) / 2
+        return Layout("graph", np.column_stack([1.5 * depth, centred]), states, model.features)
+    places, spot = distinct_pairs(depth, model.features)
+    return Layout("overview", places.astype(float), spot, model.features)
+
+
+def visited(model: Model, form: Form) -> Bools:
+    """(memories, states) Where a policy can be, with each state of its memory."""
+    size, count = len(form.chances), model.n_states
+    seen = model.features[model.state]
+    memory, edge = np.nonzero(
+        (form.chances > 0)[:, seen, model.action] & (model.next_state != model.terminal)
+    )
+    sources = memory * count + model.state[edge]
+    targets = form.memories[memory, seen[edge]] * count + model.next_state[edge]
+    steps = _steps(np.flatnonzero(model.start), sources, targets, size * count)
+    return np.isfinite(steps).reshape(size, count)
+
+
+def distinct_pairs(first: Ints, second: Ints) -> tuple[Ints, Ints]:
+    """The distinct pairs of two arrays of indices, in order, and which of them each one is."""
+    base = int(second.max(initial=0)) + 1
+    codes, which = np.unique(first * base + second, return_inverse=True)
+    return np.column_stack(np.divmod(codes, base)), which
+
+
+def distinct_places(positions: Floats) -> tuple[Floats, Ints]:
+    """The distinct positions, in order, and which of them each one is."""
+    places, which = np.unique(positions[:, 0] + 1j * positions[:, 1], return_inverse=True)
+    return np.column_stack([places.real, places.imag]), which
+
+
+def _steps(starts: Ints, sources: Ints, targets: Ints, count: int) -> Floats:
+    """The fewest moves from a start to each node, which is inf where none leads."""
+    from scipy.sparse import csgraph, csr_array
+
+    ends = sources.astype(np.int32), targets.astype(np.int32)
+    graph = csr_array((np.ones(len(sources)), ends), shape=(count, count))
+    steps: Floats = csgraph.dijkstra(graph, indices=starts, unweighted=True, min_only=True)
+    return steps

@@ -1,162 +1,199 @@
 """A model as a picture: its hidden states, coloured by feature, and its transitions."""
 
-from collections import defaultdict
+import textwrap
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.collections import EllipseCollection, LineCollection
-from matplotlib.figure import Figure
-from matplotlib.patches import FancyArrowPatch, Patch
-from numpy.typing import ArrayLike, NDArray
+from matplotlib.collections import EllipseCollection, PatchCollection
+from matplotlib.patches import Patch, Wedge
+from matplotlib.ticker import MaxNLocator
 
 from committed_gym._support.checks import Bools, Floats
-from committed_gym.drawing.layout import colour, positions_of
+from committed_gym.drawing.arrows import CHOSEN, RADIUS, draw_moves, label
+from committed_gym.drawing.figures import plain, short
+from committed_gym.drawing.layout import Layout, colours
 from committed_gym.model import Model
 
-_RADIUS = 0.24
-# Past these sizes, labels and then arrows would only hide each other.
-_LABELLED_MOVES, _ARROWS, _LINES, _LEGEND = 16, 300, 20_000, 12
-_NAME = 9  # longer names of states do not fit, so their features' numbers stand in
-_DIRECTIONS = {"left": (-1, 0), "right": (1, 0), "up": (0, -1), "down": (0, 1)}
-_CHOSEN, _PLAIN, _FAINT = "#c00000", "#555555", "#c4c4c4"
+# Past these numbers of spots, features and characters, words would only hide each other.
+_NAMED, _NUMBERED, _LEGEND, _ROWS, _SLICES, _NAME = 24, 300, 24, 40, 8, 9
+_MARGIN = 0.95
 
 
-def draw(model: Model, policy: ArrayLike | None = None, ax: Axes | None = None) -> Axes:
-    """Draw a model. Start states have a thick rim, and squares are ends with their reward.
-
-    Args:
-        model: The environment.
-        policy: An action for each feature, whose transitions are marked in red.
-        ax: Where to draw. By default a new figure, which is `draw(model).figure`.
-    """
-    places = positions_of(model)
-    low, high = places.min(axis=0) - 0.95, places.max(axis=0) + 0.95
-    width, height = high - low
-    if ax is None:
-        inches = min(1.1, 10 / width, 7 / height)
-        size = (max(6.4, round(inches * width, 0)), max(2.4, round(inches * height + 0.8, 0)))
-        ax = Figure(figsize=size, dpi=100, layout="constrained").subplots()
-    ax.set(xlim=(low[0], high[0]), ylim=(high[1], low[1]))
-    ax.set_aspect("equal" if width < 40 * height else "auto")
-    ax.set_axis_off()
-    chosen = (
-        None if policy is None else np.asarray(policy)[model.features[model.state]] == model.action
-    )
-    _draw_transitions(ax, model, places, chosen)
-    _draw_states(ax, model, places)
-    return ax
-
-
-class Frames:
-    """RGB frames of one model. The picture is drawn once, and the agent is stamped onto copies."""
-
-    def __init__(self, model: Model) -> None:
-        ax = draw(model)
-        canvas = FigureCanvasAgg(ax.figure)  # type: ignore[arg-type]
-        canvas.draw()  # type: ignore[no-untyped-call]
-        self._background = np.array(canvas.buffer_rgba())[..., :3].copy()  # type: ignore[no-untyped-call]
-        self._pixels = ax.transData.transform(positions_of(model))
-        unit = np.ptp(ax.transData.transform([(0, 0), (1, 0)])[:, 0])
-        self._radius = max(6.0, 1.35 * _RADIUS * unit)
-
-    def __call__(self, state: int | None) -> NDArray[np.uint8]:
-        """The picture, with a ring around `state` unless the episode has ended."""
-        frame: NDArray[np.uint8] = self._background.copy()
-        if state is not None and state < len(self._pixels):
-            x, y = self._pixels[state, 0], len(frame) - self._pixels[state, 1]
-            top, left = (max(0, int(centre - self._radius - 1)) for centre in (y, x))
-            side = int(2 * self._radius + 3)
-            patch = frame[top : top + side, left : left + side]
-            rows, columns = np.ogrid[: patch.shape[0], : patch.shape[1]]
-            distance = np.hypot(rows + top + 0.5 - y, columns + left + 0.5 - x) / self._radius
-            patch[(distance > 0.72) & (distance < 1)] = (192, 0, 0)
-        return frame
-
-
-def _draw_states(ax: Axes, model: Model, places: Floats) -> None:
-    palette = np.array([colour(feature) for feature in range(model.n_features)]) / 255
-    small = np.ptp(places, axis=0).max() <= 30
-    if small:
-        rims = np.where(model.start > 0, 2.2, 0.6)
-        style: dict[str, Any] = {"facecolors": palette[model.features], "linewidths": rims}
-        circles = EllipseCollection(
-            *(2 * _RADIUS, 2 * _RADIUS, 0),
-            units="xy",
-            offsets=places,
-            offset_transform=ax.transData,
-            edgecolors="black",
-            zorder=3,
-            **style,
-        )
-        ax.add_collection(circles, autolim=False)
+def draw_model(ax: Axes, model: Model, layout: Layout, chances: Floats | None = None) -> None:
+    """The whole picture. `chances` are a reactive policy's, for each feature and action."""
+    taken = None if chances is None else chances[model.features[model.state], model.action]
+    if layout.kind == "overview":
+        _draw_overview(ax, model, layout, chances)
     else:
-        order = np.argsort(-np.bincount(model.features)[model.features], kind="stable")
-        x, y = places[order].T
-        ax.scatter(x, y, c=palette[model.features[order]], s=25, lw=0, zorder=3)
-    if small and model.n_states <= _ARROWS:
-        named = model.state_names is not None and max(map(len, model.state_names)) <= _NAME
-        for state, place in enumerate(places):
-            label = model.name("state", state) if named else str(model.features[state])
-            _label(ax, place, label, size=8 if len(label) < 5 else 6, zorder=4)
-    if model.n_features <= _LEGEND:
-        patches = [Patch(color=tuple(shade)) for shade in palette]
-        names = [f"{i}: {model.name('feature', i)}" for i in range(model.n_features)]
-        names = names if model.feature_names else [f"feature {i}" for i in range(len(names))]
-        where: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 4}
-        for text in ax.legend(patches, names, frameon=False, fontsize=8, **where).get_texts():
+        draw_spots(ax, model, layout, np.bincount(layout.spot, model.start) > 0)
+        add_legend(ax, legend_of(model, chances), ax.figure.bbox.width / ax.figure.dpi)
+    draw_moves(ax, layout, model, layout.spot, np.arange(len(model.state)), taken)
+    if taken is not None and not layout.shared and len(layout.places) <= _NUMBERED:
+        for spot in np.unique(
+            layout.spot[model.state[(taken > 0) & (model.next_state == model.state)]]
+        ):
+            tag(ax, layout.places[spot], "↻")
+
+
+def size_of(model: Model, layout: Layout, chances: Floats | None = None) -> tuple[float, float]:
+    """The inches that the picture needs."""
+    if layout.kind == "overview":
+        return 8.0, float(np.clip(1.6 + 0.3 * model.n_features, 3, 7))
+    width, height = extent_of(layout, 10, 7)
+    width = max(width, 6.4)
+    return width, max(1.6, height) + legend_height(legend_of(model, chances), width)
+
+
+def extent_of(layout: Layout, width: float, height: float) -> tuple[float, float]:
+    """The inches that the spots take, if there is this much room."""
+    span = np.ptp(layout.places, axis=0) + 2 * _MARGIN
+    inches = min(1.1, width / span[0], height / span[1])
+    return inches * span[0], inches * span[1]
+
+
+def draw_spots(
+    ax: Axes, model: Model, layout: Layout, starts: Bools, present: Bools | None = None
+) -> None:
+    """The circles of a map or a graph. Those that are not `present` are pale."""
+    places = layout.places
+    low, high = places.min(axis=0) - _MARGIN, places.max(axis=0) + _MARGIN
+    span = high - low
+    ax.set(xlim=(low[0], high[0]), ylim=(high[1], low[1]))
+    ax.set_axis_off()
+    shades = colours(layout.feature)
+    if present is not None:
+        shades = np.where(present[:, None], shades, 0.96)
+    if span.max() > 40 * span.min():
+        # Rare features go on top, or the ends of a long corridor would be hidden.
+        order = np.argsort(-np.bincount(layout.feature + 1)[layout.feature + 1], kind="stable")
+        ax.set_xlim(low[0] - 0.01 * span[0], high[0] + 0.01 * span[0])
+        ax.scatter(*places[order].T, c=shades[order], s=25, lw=0, zorder=3)
+        return
+    ax.set_aspect("equal")
+    few = span.max() <= 32
+    circles = EllipseCollection(
+        *(2 * RADIUS if span.max() <= 64 else 1.0,) * 2,
+        0,
+        units="xy",
+        offsets=places,
+        offset_transform=ax.transData,
+        facecolors=shades,
+        edgecolors="black" if present is None else np.where(present, "black", "0.8").tolist(),
+        linewidths=np.where(starts, 2.2, 0.6) * min(1, 12 / span.max()) * few,
+        rasterized=len(places) > 5000,
+        zorder=3,
+    )
+    ax.add_collection(circles, autolim=False)
+    if few and len(places) <= _NUMBERED:
+        shown = np.flatnonzero(np.ones(len(places)) if present is None else present)
+        _slice_mixed(ax, layout, shown)
+        _name_spots(ax, model, layout, shown)
+
+
+def tag(ax: Axes, place: Floats, text: str) -> None:
+    """A red note above a spot."""
+    label(ax, place + np.array([0.16, -0.2]), text, size=8, color=CHOSEN, ha="left", va="bottom")
+
+
+def legend_of(model: Model, chances: Floats | None = None) -> list[str]:
+    """A line for each feature, with what the policy does there, unless they are too many."""
+    if model.n_features > _LEGEND:
+        return []
+    return [
+        (f"{z}: {short(model.name('feature', z))}" if model.feature_names else f"feature {z}")
+        + _choice(model, chances, z)
+        for z in range(model.n_features)
+    ]
+
+
+def legend_height(names: list[str], width: float) -> float:
+    """The inches that a legend needs, in a picture of this width."""
+    return 0.2 + 0.18 * -(-len(names) // _columns(names, width))
+
+
+def add_legend(owner: Any, names: list[str], width: float) -> None:
+    """Name the features' colours, beneath some axes or at the foot of a figure."""
+    if names:
+        patches = [Patch(color=tuple(shade)) for shade in colours(np.arange(len(names)))]
+        beneath = {"loc": "upper center", "bbox_to_anchor": (0.5, 0)}
+        where = beneath if isinstance(owner, Axes) else {"loc": "outside lower center"}
+        style = {"frameon": False, "fontsize": 8, "ncols": _columns(names, width), **where}
+        for text in owner.legend(patches, names, **style).get_texts():
             text.set_parse_math(False)
 
 
-def _draw_transitions(ax: Axes, model: Model, places: Floats, chosen: Bools | None) -> None:
-    moving = np.flatnonzero(model.next_state != model.state)
-    ends = model.next_state[moving] == model.terminal
-    if (
-        len(np.unique(model.state[moving] * (model.terminal + 1) + model.next_state[moving]))
-        > _ARROWS
-    ):
-        shown = moving[~ends] if chosen is None else moving[~ends & chosen[moving]]
-        if len(shown) <= _LINES:
-            lines = np.stack([places[model.state[shown]], places[model.next_state[shown]]], axis=1)
-            shade = _FAINT if chosen is None else _CHOSEN
-            ax.add_collection(LineCollection(list(lines), colors=shade, lw=0.4), autolim=False)
-        return
-    arrows: dict[tuple[int, tuple[float, ...], bool], list[int]] = defaultdict(list)
-    for edge, exits in zip(moving.tolist(), ends, strict=True):
-        state = model.state[edge]
-        target = _exit(model, places, edge) if exits else places[model.next_state[edge]]
-        arrows[state, tuple(target), bool(exits)].append(edge)
-    for (state, tip, exits), edges in arrows.items():
-        taken = chosen is not None and chosen[edges].any()
-        shade = _CHOSEN if taken else _PLAIN if chosen is None else _FAINT
-        shift = np.array(tip) - places[state]
-        along = shift / np.hypot(*shift)
-        aside = np.zeros(2) if exits else 0.07 * np.array([-along[1], along[0]])
-        tail = places[state] + _RADIUS * along + aside
-        head = tip - (0.06 if exits else _RADIUS) * along + aside
-        bend = "arc3,rad=0.25" if np.hypot(*shift) > 1.9 else "arc3"
-        arrow = FancyArrowPatch(
-            tuple(tail), tuple(head), connectionstyle=bend, shrinkA=0, shrinkB=0
+def _columns(names: list[str], width: float) -> int:
+    return int(np.clip(width // (0.7 + 0.063 * max(map(len, names), default=0)), 1, 6))
+
+
+def _choice(model: Model, chances: Floats | None, feature: int) -> str:
+    if chances is None:
+        return ""
+    row = chances[feature]
+    likeliest = [a for a in np.argsort(-row, kind="stable")[:4] if row[a] > 0]
+    if len(likeliest) == 1:
+        return f" ⇒ {short(model.name('action', likeliest[0]))}"
+    parts = [f"{short(model.name('action', action))} {row[action]:.0%}" for action in likeliest]
+    return " ⇒ " + ", ".join(parts[:3] + ["…"] * (len(parts) > 3))
+
+
+def _slice_mixed(ax: Axes, layout: Layout, spots: Any) -> None:
+    """A spot whose states show a few different features has a slice for each."""
+    wedges, shown = [], []
+    for spot in spots[layout.feature[spots] < 0]:
+        features = layout.sights[layout.sights[:, 0] == spot, 1]
+        if len(features) <= _SLICES:
+            angles = np.linspace(90, 450, len(features) + 1)
+            centre = tuple(layout.places[spot])
+            wedges += [
+                Wedge(centre, 0.93 * RADIUS, *angles[i : i + 2]) for i in range(len(features))
+            ]
+            shown += features.tolist()
+    if wedges:
+        slices = PatchCollection(wedges, facecolors=colours(np.array(shown)), lw=0, zorder=3.1)
+        ax.add_collection(slices, autolim=False)
+
+
+def _name_spots(ax: Axes, model: Model, layout: Layout, spots: Any) -> None:
+    """Short names of states go in their circles. Otherwise the features' numbers do."""
+    named = model.state_names is not None and not layout.shared
+    states = np.argsort(layout.spot)
+    names = [model.name("state", state) for state in states] if named else []
+    fits = named and max(map(len, names)) <= _NAME
+    small = np.ptp(layout.places, axis=0).max() > 12
+    for spot in spots:
+        place, feature = layout.places[spot], layout.feature[spot]
+        text = names[spot] if fits else "" if feature < 0 else str(feature)
+        label(ax, place, text, size=8 if len(text) < 5 and not small else 6)
+        if named and not fits and layout.kind == "graph" and len(names) <= _NAMED:
+            lines = textwrap.fill(short(names[spot], 48), 24)
+            backing = {"facecolor": "white", "alpha": 0.8, "lw": 0, "pad": 0.5}
+            label(ax, place + np.array([0, RADIUS + 0.05]), lines, size=6.5, va="top", bbox=backing)
+
+
+def _draw_overview(ax: Axes, model: Model, layout: Layout, chances: Floats | None) -> None:
+    """A dot for all the states that show one feature and are equally far from the start."""
+    counts, (steps, rows) = np.bincount(layout.spot), layout.places.T
+    room = np.clip(min(330 / (steps.max() + 1), 280 / model.n_features), 2.5, 17)
+    areas = room**2 * (0.3 + 0.7 * np.log(counts + 1) / np.log(counts.max() + 1))
+    shades = colours(layout.feature)
+    ax.scatter(steps, rows, areas, shades, lw=0, zorder=3, rasterized=len(counts) > 5000)
+    if room > 12:
+        for place, count in zip(layout.places, counts.tolist(), strict=True):
+            label(ax, place, str(count) if count < 1000 else f"{count / 1000:.0f}k", size=6.5)
+    pad = np.maximum(0.6, 0.02 * layout.places.max(axis=0))
+    ax.set(xlim=(-pad[0], steps.max() + pad[0]), ylim=(model.n_features - 1 + pad[1], -pad[1]))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    if model.n_features <= _ROWS:
+        names = (
+            plain(short(model.name("feature", z)) + _choice(model, chances, z))
+            for z in range(model.n_features)
         )
-        arrow.set(arrowstyle="-|>", mutation_scale=8, color=shade, lw=1.6 if taken else 0.8)
-        ax.add_artist(arrow).set_zorder(2 if taken else 1)
-        if exits:
-            ax.plot(*tip, "s", color="black", markersize=5)
-        if len(arrows) <= _LABELLED_MOVES or (exits and ends.sum() <= _LABELLED_MOVES):
-            rewards = np.unique(model.reward[edges])
-            text = ", ".join(f"{reward:+.3g}" if reward else "0" for reward in rewards[:3])
-            _label(ax, tip + 0.2 * along if exits else (tail + head) / 2 + 2 * aside, text, size=7)
-
-
-def _exit(model: Model, places: Floats, edge: int) -> Floats:
-    """A free spot for the end of a transition: the action's own direction where it names one."""
-    place = places[model.state[edge]]
-    direction = np.array(_DIRECTIONS.get(model.name("action", model.action[edge]), (0.7, 0.7)))
-    taken = (np.abs(places - (place + direction)).max(axis=1) < 0.2).any()
-    spot: Floats = place + 0.62 * (np.array([0.7, 0.7]) if taken else direction)
-    return spot
-
-
-def _label(ax: Axes, place: Any, text: str, **style: Any) -> None:
-    ax.text(place[0], place[1], text, ha="center", va="center", parse_math=False, **style)
+        ax.set_yticks(range(model.n_features), list(names))
+    ax.tick_params(labelsize=8)
+    ax.set_xlabel("fewest steps from the start", size=9)
+    ax.set_ylabel("feature", size=9)
+    title = f"{model.n_states:,} hidden states. Each dot holds those that look alike"
+    ax.set_title(title, size=9)
+    ax.spines[["top", "right"]].set_visible(False)

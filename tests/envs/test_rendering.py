@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from committed_gym import ModelEnv
+from committed_gym.drawing import draw
 from committed_gym.drawing.layout import colour
-from committed_gym.drawing.models import draw
 from helpers import FINITE_IDS, IDS, make
 from random_models import random_model
 

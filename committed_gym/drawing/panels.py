@@ -1,0 +1,143 @@
+"""A map under a memory: the same map once for each value of the memory."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.gridspec import SubplotSpec
+
+from committed_gym._support.checks import Floats, Ints
+from committed_gym.drawing import models
+from committed_gym.drawing.arrows import draw_moves
+from committed_gym.drawing.figures import plain
+from committed_gym.drawing.layout import Layout, distinct_pairs, distinct_places, layout_of, visited
+from committed_gym.model import Model
+from committed_gym.policies import Form
+
+_MOST = 24
+
+
+@dataclass(frozen=True)
+class Panel:
+    """What happens with one value of the memory.
+
+    Attributes:
+        starts: The states in which an episode can start with this value.
+        edges: The transitions out of the states in which the memory can have this value.
+        chances: For each, the chance that the policy takes its action, if there is a policy.
+        following: For each, the memory afterwards.
+    """
+
+    memory: int
+    name: str
+    starts: Ints
+    edges: Ints
+    chances: Floats | None
+    following: Ints
+
+
+class Panels:
+    """The panels of `model`, which is `base` or its product with a memory."""
+
+    def __init__(self, base: Model, model: Model, panels: Sequence[Panel], count: int) -> None:
+        assert base.positions is not None
+        assert model.positions is not None
+        self._base, self._model, self._panels, self._count = base, model, panels, count
+        self._layout = layout_of(base)
+        both = np.concatenate([self._layout.places, model.positions])
+        self._spot = distinct_places(both)[1][len(self._layout.places) :]
+        width, height = models.extent_of(self._layout, 10, 4)
+        fitting = math.ceil(math.sqrt(1.3 * len(panels) * height / width))
+        self._columns = min(len(panels), fitting)
+        self._rows = math.ceil(len(panels) / self._columns)
+        width, height = models.extent_of(self._layout, 10 / self._columns, max(2, 8 / self._rows))
+        self._title = max(12, int(width * 13))
+        width = max(6.4, self._columns * width)
+        legend = models.legend_height(models.legend_of(base), width)
+        #: The inches that they need.
+        self.size = width, self._rows * (max(height, 0.8) + 0.4) + legend
+
+    @classmethod
+    def of_wrapper(cls, base: Model, wrapper: Any, form: Form | None) -> "Panels":
+        """Those of a memory wrapper, with a policy for the env that it shows."""
+        model, memory = wrapper.model, wrapper.state_memory
+        live = np.ones(model.n_states, bool) if form is None else visited(model, form)[0]
+        values, panels = np.unique(memory[live]).tolist(), []
+        for value in values[:_MOST]:
+            edges = np.flatnonzero((live & (memory == value))[model.state])
+            following = np.append(memory, value)[model.next_state[edges]]
+            chances = None if form is None else _chances(model, form.chances[0], edges)
+            name, starts = (
+                wrapper.memory_names[value],
+                np.flatnonzero(model.start * (memory == value)),
+            )
+            panels.append(Panel(value, name, starts, edges, chances, following))
+        return cls(base, model, panels, len(values))
+
+    @classmethod
+    def of_controller(cls, model: Model, form: Form) -> "Panels":
+        """Those of a policy with a memory of its own."""
+        live = visited(model, form)
+        values, panels = np.flatnonzero(live.any(axis=1)).tolist(), []
+        for value in values[:_MOST]:
+            edges = np.flatnonzero(live[value, model.state])
+            following = form.memories[value, model.features[model.state[edges]]]
+            following[model.next_state[edges] == model.terminal] = value
+            chances = _chances(model, form.chances[value], edges)
+            starts = np.flatnonzero(model.start * (value == 0))
+            panels.append(Panel(value, f"memory {value}", starts, edges, chances, following))
+        return cls(model, model, panels, len(values))
+
+    def draw(self, owner: Any, part: SubplotSpec | None = None) -> Axes:
+        """Draw into a figure or a `part` of it, or into some axes. Returns the first axes."""
+        rows, columns, axes = self._rows, self._columns, []
+        if not isinstance(owner, Axes):
+            grid = (owner.add_gridspec if part is None else part.subgridspec)(rows, columns)
+        for index, panel in enumerate(self._panels):
+            if isinstance(owner, Axes):
+                row, column = divmod(index, columns)
+                box = column / columns, 1 - (row + 1) / rows, 1 / columns, 0.85 / rows
+                axes.append(owner.inset_axes(box))
+                owner.set_axis_off()
+            else:
+                axes.append(owner.add_subplot(grid[index]))
+            self._draw_one(axes[-1], panel, self._layout)
+        models.add_legend(owner, models.legend_of(self._base), self.size[0])
+        if self._count > len(self._panels):
+            note = f"The first {len(self._panels)} of {self._count:,} values of the memory"
+            (owner.set_title if isinstance(owner, Axes) else owner.suptitle)(note, size=9)
+        first: Axes = owner if isinstance(owner, Axes) else axes[0]
+        return first
+
+    def _draw_one(self, ax: Axes, panel: Panel, layout: Layout) -> None:
+        model, spots = self._model, self._spot[self._model.state[panel.edges]]
+        every = np.arange(len(layout.places))
+        starts = np.isin(every, self._spot[panel.starts])
+        models.draw_spots(ax, self._base, layout, starts, np.isin(every, spots))
+        draw_moves(ax, layout, model, self._spot, panel.edges, panel.chances, paying=False)
+        numbered = panel.name == f"memory {panel.memory}"
+        title = panel.name if numbered else f"{panel.memory}: {panel.name}"
+        lines = textwrap.wrap(title, self._title, max_lines=2, placeholder="…")
+        ax.set_title("\n".join(map(plain, lines)), size=9, pad=0)
+        if panel.chances is None or len(layout.places) > 100:
+            return
+        taken = panel.chances > 0
+        changes = taken & (panel.following != panel.memory)
+        notes: dict[int, list[str]] = {}
+        for spot, memory in distinct_pairs(spots[changes], panel.following[changes])[0].tolist():
+            notes.setdefault(spot, []).append(str(memory))
+        for spot, memories in notes.items():
+            models.tag(
+                ax, layout.places[spot], "→" + ",".join(memories[:3]) + "…" * bool(memories[3:])
+            )
+        stays = taken & ~changes & (model.next_state == model.state)[panel.edges]
+        for spot in set(spots[stays].tolist()) - set(notes):
+            models.tag(ax, layout.places[spot], "↻")
+
+
+def _chances(model: Model, table: Floats, edges: Ints) -> Floats:
+    return table[model.features[model.state[edges]], model.action[edges]]

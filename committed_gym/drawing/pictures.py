@@ -1,0 +1,91 @@
+"""`draw`: picks the picture that suits an env, a model or a policy."""
+
+import reprlib
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from matplotlib.axes import Axes
+
+from committed_gym.drawing.controllers import ControllerGraph
+from committed_gym.drawing.figures import axes_or_new, new_figure
+from committed_gym.drawing.layout import layout_of, visited
+from committed_gym.drawing.models import draw_model, size_of
+from committed_gym.drawing.panels import Panels
+from committed_gym.model import Model
+from committed_gym.policies import Controller, form_of
+from committed_gym.policies.finite import Names
+from committed_gym.task import Env, layers, task_of
+
+
+def draw(model: Env | Model | Controller, policy: Any = None, ax: Axes | None = None) -> Axes:
+    """Draw a problem, and what a policy does in it.
+
+    Each circle is a hidden state, in the colour of the feature that it shows. Start states have a
+    thick rim, and squares are ends with their reward. The policy's moves are red. Under a memory
+    wrapper, a map has a panel for each value of the memory. A controller is drawn as a graph.
+
+    Args:
+        model: An env that has a model, a `Model`, or a `Controller` alone.
+        policy: A `TablePolicy`, a `StochasticPolicy`, a `Controller`, or an array that has an
+            action, or the chances of the actions, for each feature.
+        ax: Where to draw. By default a new figure.
+
+    Returns:
+        The axes, or the first of several. `ax.figure.savefig("picture.pdf")` saves them all.
+
+    >>> import gymnasium as gym
+    >>> ax = draw(gym.make("committed_gym/Corridor-v0", length=3), [1, 1])
+    >>> len(ax.figure.axes)
+    1
+    """
+    if isinstance(model, Controller) and policy is None:
+        return _draw_controller(model, None, ax)
+    if not isinstance(model, gym.Env | Model):
+        raise TypeError(
+            f"draw takes an env or a Model first, and then a policy, got {reprlib.repr(model)}"
+        )
+    task = task_of(model)
+    problem = task.model or task.beneath_commit
+    if isinstance(policy, Controller):
+        return _draw_controller(policy, problem, ax)
+    if problem is None:
+        raise ValueError(
+            f"{model} has no finite model, or has a wrapper that model_of cannot see through. "
+            "Model.from_env makes a model of a toy-text env, and play shows an episode of any env"
+        )
+    form = None if policy is None else form_of(policy, problem.n_features, problem.n_actions)
+    base = task.beneath_memory
+    if task.remembers and base is not None and base.positions is not None:
+        assert isinstance(model, gym.Env)
+        wrapper = next(layer for layer in layers(model) if getattr(layer, "remembers", False))
+        panels = Panels.of_wrapper(base, wrapper, form)
+        return panels.draw(new_figure(panels.size) if ax is None else axes_or_new(ax))
+    layout, chances = layout_of(problem), None if form is None else form.chances[0]
+    ax = axes_or_new(ax, size_of(problem, layout, chances))
+    draw_model(ax, problem, layout, chances)
+    return ax
+
+
+def _draw_controller(controller: Controller, model: Model | None, ax: Axes | None) -> Axes:
+    """Its graph. A new figure also shows, where the model has a map, where each rule applies."""
+    if model is None:
+        named = controller.names.features
+        features = controller.n_rows if named is None else min(len(named), controller.n_rows)
+        form = controller.form(features, int(controller.actions.max()) + 1)
+        graph = ControllerGraph(form, controller.names, np.ones(form.memories.shape, bool))
+        return graph.draw(axes_or_new(ax, graph.size))
+    form = controller.form(model.n_features, model.n_actions)
+    occurs = np.zeros(form.memories.shape, bool)
+    memories, states = np.nonzero(visited(model, form))
+    occurs[memories, model.features[states]] = True
+    graph = ControllerGraph(form, Names.of(model), occurs)
+    if ax is not None or model.positions is None:
+        return graph.draw(axes_or_new(ax, graph.size))
+    panels = Panels.of_controller(model, form)
+    heights = [graph.size[1], panels.size[1]]
+    figure = new_figure((max(graph.size[0], panels.size[0]), sum(heights)))
+    grid = figure.add_gridspec(2, height_ratios=heights)
+    ax = graph.draw(figure.add_subplot(grid[0]))
+    panels.draw(figure, grid[1])
+    return ax
