@@ -1,9 +1,12 @@
 """The Gymnasium view of a `Model`."""
 
+import dataclasses
 from bisect import bisect_right
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Discrete
 
 from committed_gym._support import checks
@@ -13,6 +16,20 @@ from committed_gym.model import Model
 from committed_gym.task import LimitedEnv, understood
 
 NO_EPISODE = "no episode is running: call reset() before step()"
+#: Where specs find the function that makes a finite env.
+ENTRY_POINT = "committed_gym.registration:make_env"
+# Random numbers are drawn this many at a time, as one call costs more than the rest of a step.
+_BLOCK = 256
+
+
+class SpecWithHorizon:
+    """An env's `spec`, whose `max_episode_steps` is the horizon. Other libraries look there."""
+
+    def __get__(self, env: LimitedEnv | None, owner: type) -> EnvSpec | None:
+        return getattr(env, "_spec", None)
+
+    def __set__(self, env: Any, spec: EnvSpec | None) -> None:
+        env._spec = spec and dataclasses.replace(spec, max_episode_steps=env.horizon)
 
 
 @understood
@@ -22,13 +39,23 @@ class ModelEnv(LimitedEnv):
     Observations are `Discrete(n_features + 1)`; the last one is shown on termination. The episode
     is truncated after `horizon` steps, by default the model's `default_horizon`. `info` is empty.
 
+    Args:
+        model: The problem.
+        horizon: The steps after which an episode is truncated.
+        render_mode: None, "ansi" or "rgb_array".
+
     Attributes:
         state: The hidden state, for probes. It is None before the first reset, and
             `model.terminal` after termination.
         terminal: The terminal observation.
+
+    >>> env = ModelEnv(Model.from_maze("S.G"))
+    >>> env.reset(seed=0), env.step(1)
+    ((0, {}), (1, -1.0, False, False, {}))
     """
 
     metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}  # noqa: RUF012
+    spec: Any = SpecWithHorizon()
 
     def __init__(
         self, model: Model, horizon: int | None = None, render_mode: str | None = None
@@ -43,6 +70,23 @@ class ModelEnv(LimitedEnv):
         self.state: int | None = None
         self._n_actions = model.n_actions
         self._end = model.terminal
+        self._uniforms: list[float] = []
+        if type(self) is ModelEnv:  # a subclass may take other arguments
+            given = {"builder": model, "horizon": self.horizon}
+            given |= {"render_mode": render_mode} if render_mode else {}
+            self.spec = EnvSpec(
+                "ModelEnv", ENTRY_POINT, order_enforce=False, disable_env_checker=True, kwargs=given
+            )
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        """The generator of the env's chance. Setting another takes effect with the next draw."""
+        return super().np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        gym.Env.np_random.fset(self, generator)  # type: ignore[attr-defined]
+        self._uniforms = []
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -50,10 +94,13 @@ class ModelEnv(LimitedEnv):
         """Start an episode."""
         if seed is not None:
             super().reset(seed=checks.whole("seed", seed, 0))
-        outcome = self.model.sampler.rows[-1]
-        self.state, observation, _ = self._draw(outcome) if outcome[0] is None else outcome
-        self._elapsed = 0
-        return observation, {}
+            self._uniforms = []
+        offsets, cumulative, states, observations, _ = self.model.sampler.columns
+        outcome, end = offsets[-2], offsets[-1]
+        if end - outcome > 1:
+            outcome = bisect_right(cumulative, (self._uniforms or self._draw()).pop(), outcome, end)
+        self.state, self._elapsed = states[outcome], 0
+        return observations[outcome], {}
 
     def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
         """Take one transition of the model."""
@@ -62,18 +109,22 @@ class ModelEnv(LimitedEnv):
         state = self.state
         if state is None or state == self._end:
             raise gym.error.ResetNeeded(NO_EPISODE)
-        outcome = self.model.sampler.rows[state * self._n_actions + action]
-        state, observation, reward = self._draw(outcome) if outcome[0] is None else outcome
-        self.state = state
+        offsets, cumulative, states, observations, rewards = self.model.sampler.columns
+        row = state * self._n_actions + action
+        outcome, end = offsets[row], offsets[row + 1]
+        if end - outcome > 1:  # as in `reset`: a shared method would add a quarter to the step
+            outcome = bisect_right(cumulative, (self._uniforms or self._draw()).pop(), outcome, end)
+        self.state = state = states[outcome]
         self._elapsed += 1
         if state == self._end:
-            return observation, reward, True, False, {}
-        return observation, reward, False, self._elapsed >= self.horizon, {}
+            return observations[outcome], rewards[outcome], True, False, {}
+        return observations[outcome], rewards[outcome], False, self._elapsed >= self.horizon, {}
 
     def render(self) -> Any:
         """The hidden states, coloured by feature, and the agent's place among them."""
         return self.render_mode and render(self.model, self.render_mode, self.state)
 
-    def _draw(self, row: tuple[Any, ...]) -> Any:
-        _, cumulative, outcomes = row
-        return outcomes[bisect_right(cumulative, self.np_random.random())]
+    def _draw(self) -> list[float]:
+        """The generator's next numbers, the first at the end."""
+        self._uniforms = self.np_random.random(_BLOCK)[::-1].tolist()
+        return self._uniforms

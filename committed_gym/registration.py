@@ -1,65 +1,64 @@
-"""Gymnasium ids for functions that return a `Model`."""
+"""Gymnasium ids for functions that return a `Model`. Stored specs name this module's functions."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
 
 from committed_gym._support import checks
-from committed_gym.env import ModelEnv
+from committed_gym.env import ENTRY_POINT, ModelEnv
 from committed_gym.model import Model
 
 NAMESPACE = "committed_gym"
-
-_CATALOG = {
-    "Corridor-v0": "corridors:corridor",
-    "TwoEntranceCorridor-v0": "corridors:two_entrance_corridor",
-    "Fig2Gadget-v0": "gadgets:fig2_gadget",
-    "Fig4Gadget-v0": "gadgets:fig4_gadget",
-    "Fig6Gadget-v0": "gadgets:fig6_gadget",
-    "TMaze-v0": "tmaze:tmaze",
-    "MemoryTMaze-v0": "tmaze:memory_tmaze",
-    "SuttonMaze-v0": "classics:sutton_maze",
-    "CheeseMaze-v0": "classics:cheese_maze",
-    "ShortCorridor-v0": "classics:short_corridor",
-    "Maze-v0": "classics:maze",
-    "PomdpFile-v0": "classics:pomdp_file",
-}
 #: What every finite env takes beside its own arguments.
 SHARED_ARGUMENTS = ("horizon", "fully_observed", "render_mode")
+_MAKE = inspect.unwrap(gym.envs.registration.make).__code__
 
-Builder = str | Callable[..., Model]
+Builder = str | Callable[..., Model] | Model
+
+# Specs that version 0.1 wrote name a family by its file. These files have been split since.
+_MOVED = {
+    "committed_gym.envs.classics:maze": "committed_gym.envs:Maze",
+    "committed_gym.envs.classics:sutton_maze": "committed_gym.envs:SuttonMaze",
+    "committed_gym.envs.classics:cheese_maze": "committed_gym.envs:CheeseMaze",
+    "committed_gym.envs.classics:short_corridor": "committed_gym.envs:ShortCorridor",
+    "committed_gym.envs.classics:pomdp_file": "committed_gym.envs:PomdpFile",
+}
 
 
-def register_model(id: str, builder: Builder | Model) -> None:
-    """Register a `Model`, or a function that makes one from the arguments of `gym.make`.
+def register_model(id: str, builder: Builder) -> None:
+    """Give a model an id for `gym.make` and `gym.make_vec`.
 
-    Give the function as "module:name" if the env's spec is to be written as JSON.
+    Args:
+        id: Such as "my/Ring-v0".
+        builder: A `Model`, or a function that makes one from the arguments of `gym.make`. Give the
+            function as "module:name" if the env's spec is to be written as JSON.
+
+    >>> register_model("my/Hall-v0", Model.from_maze("S..G"))
+    >>> gym.make("my/Hall-v0").action_space
+    Discrete(4)
     """
+    if not isinstance(builder, str):  # text is looked up later, so that its module loads on use
+        builder = _Portable(_function(builder))
     gym.register(
         id,
-        entry_point=f"{__name__}:make_env",
+        entry_point=ENTRY_POINT,
         vector_entry_point=f"{__name__}:make_vector_env",
-        kwargs={"builder": (lambda: builder) if isinstance(builder, Model) else builder},
+        kwargs={"builder": builder},
         # The env enforces the order of calls and checks its actions, faster than wrappers do.
         order_enforce=False,
         disable_env_checker=True,
     )
 
 
-def register_catalog() -> None:
-    """Register this package's ids."""
-    for name, builder in _CATALOG.items():
-        register_model(f"{NAMESPACE}/{name}", f"committed_gym.envs.{builder}")
-    for name in ("PositionOnlyCartPole", "PositionOnlyMountainCar"):
-        gym.register(f"{NAMESPACE}/{name}-v0", f"committed_gym.envs.control:{name}")
-
-
 def build_model(builder: Builder, fully_observed: bool = False, **arguments: Any) -> Model:
     """Call a registered function, with a clear error for a misspelt or missing argument."""
-    function = checks.function("builder", builder)
+    function = _function(builder)
     checks.arguments("env argument", function, arguments, *SHARED_ARGUMENTS)
-    model: Model = function(**arguments)
+    model = function(**arguments)
+    if not isinstance(model, Model):
+        raise TypeError(f"a registered function must return a Model, got {model!r}")
     return model.fully_observed() if checks.flag("fully_observed", fully_observed) else model
 
 
@@ -67,7 +66,7 @@ def make_env(
     builder: Builder, horizon: int | None = None, render_mode: str | None = None, **arguments: Any
 ) -> ModelEnv:
     """The entry point of every id that `register_model` adds."""
-    return ModelEnv(build_model(builder, **arguments), horizon, render_mode)
+    return ModelEnv(build_model(builder, **arguments), horizon_for_make(horizon), render_mode)
 
 
 def make_vector_env(
@@ -82,10 +81,69 @@ def make_vector_env(
     """The entry point of `gym.make_vec`, which leaves `max_episode_steps` to the env."""
     from committed_gym.vector import ModelVectorEnv
 
-    env = make_env(builder, horizon, **arguments)
-    if max_episode_steps not in (None, -1):
-        horizon = min(env.horizon, checks.whole("max_episode_steps", max_episode_steps))
-    return ModelVectorEnv(env.model, num_envs, horizon, autoreset_mode, render_mode)
+    horizon = _agreed(horizon, max_episode_steps)
+    model = build_model(builder, **arguments)
+    return ModelVectorEnv(model, num_envs, horizon, autoreset_mode, render_mode)
+
+
+def horizon_for_make(horizon: int | None) -> int | None:
+    """The horizon for an env that `gym.make` is making: its `max_episode_steps`, if it has one.
+
+    `gym.make` hands that number only to a `TimeLimit`, which cannot lengthen the episodes of an env
+    that truncates itself. So it is read from the call, two frames up.
+    """
+    frame = inspect.currentframe()
+    for _ in range(2):
+        frame = frame and frame.f_back
+    if frame is None or frame.f_code is not _MAKE:
+        return horizon
+    limit = frame.f_locals["max_episode_steps"]
+    if limit is None and horizon is None:
+        limit = getattr(frame.f_locals["id"], "max_episode_steps", None)
+    return _agreed(horizon, limit)
+
+
+def _agreed(horizon: int | None, max_episode_steps: int | None) -> int | None:
+    if max_episode_steps in (None, -1):
+        return horizon
+    limit = checks.whole("max_episode_steps", max_episode_steps)
+    if horizon is not None and checks.whole("horizon", horizon) < limit:
+        raise ValueError(
+            f"horizon={horizon} would end episodes before max_episode_steps={limit}. "
+            "Give only one of the two"
+        )
+    return limit
+
+
+def _function(builder: Builder) -> Callable[..., Any]:
+    if isinstance(builder, Model):
+        return lambda: builder
+    name = _MOVED.get(builder, builder) if isinstance(builder, str) else builder
+    return checks.function("builder", name)
+
+
+class _Portable:
+    """A function that pickles with the env whose spec holds it, even if it is a lambda."""
+
+    def __init__(self, function: Callable[..., Model]) -> None:
+        self.__wrapped__ = function
+        self.__doc__ = function.__doc__
+
+    def __call__(self, **arguments: Any) -> Model:
+        return self.__wrapped__(**arguments)
+
+    def __deepcopy__(self, memo: object) -> "_Portable":
+        return self
+
+    def __getstate__(self) -> bytes:
+        import cloudpickle
+
+        return bytes(cloudpickle.dumps(self.__wrapped__))
+
+    def __setstate__(self, state: bytes) -> None:
+        import cloudpickle
+
+        self.__wrapped__ = cloudpickle.loads(state)
 
 
 # gym.make reads the render modes from the entry point.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,8 @@ from committed_gym._support.checks import Floats, Ints
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 #: Turns 32 random bits into a uniform number below 1.
 UNIT = 2.0**-32
+# Lists are quicker to read than arrays up to this many outcomes. Longer ones overflow the cache.
+_LISTED = 5000
 
 
 def mix(word: Any) -> Any:
@@ -46,7 +47,7 @@ def locate(cumulative: Any, first: int, count: int, uniform: float) -> int:
 
 
 class Sampler:
-    """A model's `Tables`, as arrays for compiled code and as lists for the interpreter."""
+    """A model's `Tables`, as arrays for compiled code and as sequences for the interpreter."""
 
     def __init__(
         self,
@@ -72,17 +73,10 @@ class Sampler:
         )
 
     @cached_property
-    def rows(self) -> list[tuple[Any, ...]]:
-        """For each row, its one outcome or `(None, cumulative chances, outcomes)`.
-
-        An outcome is `(next_state, observation, reward)`, in Python's own numbers.
-        """
-        offsets, cumulative, *columns = (array.tolist() for array in self.arrays)
-        outcomes = list(zip(*columns, strict=True))
-        return [
-            outcomes[low] if high - low == 1 else (None, cumulative[low:high], outcomes[low:high])
-            for low, high in pairwise(offsets)
-        ]
+    def columns(self) -> tuple[Any, ...]:
+        """The `Tables` as sequences that give Python's own numbers."""
+        small = len(self.arrays.cumulative) <= _LISTED
+        return tuple(array.tolist() if small else memoryview(array) for array in self.arrays)
 
 
 def _cumulate(probability: Floats, offsets: Ints) -> Floats:

@@ -12,17 +12,22 @@ from gymnasium.spaces import Box
 
 from committed_gym._support import checks
 from committed_gym._support.checks import action_index
-from committed_gym.env import NO_EPISODE
+from committed_gym.env import NO_EPISODE, SpecWithHorizon
+from committed_gym.registration import horizon_for_make
 from committed_gym.task import LimitedEnv
+
+_HORIZON = 200
 
 
 class _PositionOnly(LimitedEnv):
     """Shows every other entry of a state that alternates positions and velocities."""
 
     _simulator: ClassVar[Any]
+    spec: Any = SpecWithHorizon()
 
-    def __init__(self, horizon: int = 200, render_mode: str | None = None) -> None:
-        super().__init__(horizon, render_mode)
+    def __init__(self, horizon: int | None = None, render_mode: str | None = None) -> None:
+        horizon = horizon_for_make(horizon)
+        super().__init__(_HORIZON if horizon is None else horizon, render_mode)
         if render_mode is not None:
             checks.require_extra("render", "pygame", "Drawing a control task")
         self._physics: Any = self._simulator()
@@ -83,7 +88,7 @@ class PositionOnlyCartPole(_PositionOnly):
     Episode end: the pole leans by more than 12 degrees or the cart leaves the track.
 
     Args:
-        horizon: The steps after which an episode is truncated.
+        horizon: The steps after which an episode is truncated, by default 200.
     """
 
     metadata = CartPoleEnv.metadata
@@ -100,7 +105,7 @@ class PositionOnlyMountainCar(_PositionOnly):
     Episode end: the car reaches the goal at x = 0.5.
 
     Args:
-        horizon: The steps after which an episode is truncated.
+        horizon: The steps after which an episode is truncated, by default 200.
     """
 
     metadata = MountainCarEnv.metadata

@@ -1,7 +1,7 @@
 """The corridors of EVM Fig. 1."""
 
 from committed_gym._support import checks
-from committed_gym.model import MAX_STATES, Model, Outcome
+from committed_gym.model import DEFAULT_HORIZON, MAX_STATES, Model, Outcomes
 
 
 def corridor(length: int = 10, left_reward: float = -1.0, discount: float = 1.0) -> Model:
@@ -21,23 +21,20 @@ def corridor(length: int = 10, left_reward: float = -1.0, discount: float = 1.0)
     length = checks.whole("length", length, 1, MAX_STATES - 1)
     left_reward = checks.real("left_reward", left_reward)
 
-    def enter(cell: int) -> list[Outcome]:
-        if cell < 0:
-            return [(1.0, 0, left_reward, True)]
-        if cell > length:
-            return [(1.0, length, length, True)]
-        return [(1.0, cell, -1.0 if cell else 0.0, False)]
+    def step(cell: int, action: str) -> Outcomes:
+        cell += 1 if action == "right" else -1
+        if 0 <= cell <= length:
+            return [(1, cell, -1 if cell else 0, False)]
+        return [(1, None, left_reward if cell < 0 else length, True)]
 
-    cells = range(length + 1)
-    return Model.from_table(
-        [[enter(cell - 1), enter(cell + 1)] for cell in cells],
-        start=[1.0] + [0.0] * length,
-        features=[0] + [1] * length,
-        discount=discount,
-        default_horizon=max(1000, 20 * length),
-        positions=[(cell, 0) for cell in cells],
-        feature_names=["start", "corridor"],
-        action_names=["left", "right"],
+    return Model.from_dynamics(
+        {0: 1},
+        step,
+        lambda cell: "corridor" if cell else "start",
+        ["left", "right"],
+        discount,
+        default_horizon=max(DEFAULT_HORIZON, 20 * length),
+        position=lambda cell: (cell, 0),
     )
 
 

@@ -1,5 +1,6 @@
 """Lists the states that a problem written as functions can reach."""
 
+import math
 import reprlib
 from array import array
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
@@ -188,10 +189,10 @@ def _places(
 def _possible(name: str, chances: Mapping[Any, float]) -> dict[Any, float]:
     """The entries of a distribution whose chance is above 0, normalised."""
     try:
-        total = sum(chances.values())
+        total = math.fsum(chances.values())  # unlike sum, the same in every Python
         if abs(total - 1) <= checks.SUM_TOLERANCE and min(chances.values()) >= 0:
             return {key: chance / total for key, chance in chances.items() if chance > 0}
-    except (AttributeError, TypeError):
+    except (AttributeError, TypeError, ValueError, OverflowError):
         pass
     raise ValueError(
         f"{name} must be a dict of chances from 0 to 1 that sum to 1, got {reprlib.repr(chances)}"

@@ -2,6 +2,7 @@ import copy
 import inspect
 import multiprocessing
 import pickle
+from bisect import bisect
 from concurrent.futures import ProcessPoolExecutor
 
 import gymnasium as gym
@@ -10,7 +11,7 @@ import pytest
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env
 
-from committed_gym import analysis, horizon_of, model_of, register_model
+from committed_gym import analysis, horizon_of, model_of
 from committed_gym._support import checks
 from helpers import FINITE_IDS, IDS, endless_env, make, model, trajectory
 
@@ -83,16 +84,35 @@ def test_only_features_leave_an_env(name):
             env.reset()
 
 
-OTHER_VALUES = {"length": 4, "panel": "c", "layout": "..G", "sides": 8}
+OTHER_VALUES = {"panel": "c", "layout": "..G", "sides": 8, "goal_row": 0}
+
+
+def other_value(parameter):
+    if parameter.name in OTHER_VALUES:
+        return OTHER_VALUES[parameter.name]
+    return parameter.default + 1 if isinstance(parameter.default, int) else 0.35
+
+
+def parameters_of(name):
+    builder = checks.function("builder", gym.spec(name).kwargs["builder"])
+    return inspect.signature(builder).parameters.values()
 
 
 @pytest.mark.parametrize("name", FINITE_IDS)
 def test_every_argument_changes_the_model(name):
     plain = model_of(gym.make(name)).fingerprint
-    builder = checks.function("builder", gym.spec(name).kwargs["builder"])
-    changes = [{key: OTHER_VALUES.get(key, 0.3)} for key in inspect.signature(builder).parameters]
+    changes = [{parameter.name: other_value(parameter)} for parameter in parameters_of(name)]
     for change in [*changes, {"fully_observed": True}]:
         assert model_of(gym.make(name, **change)).fingerprint != plain, change
+
+
+@pytest.mark.parametrize("name", FINITE_IDS)
+def test_every_argument_is_checked(name):
+    for parameter in parameters_of(name):
+        huge = [10**12] if isinstance(parameter.default, int) else []
+        for value in [np.nan, "many", *huge]:
+            with pytest.raises(ValueError, match=f"{parameter.name}|the map"):
+                gym.make(name, **{parameter.name: value})
 
 
 @pytest.mark.parametrize(
@@ -109,6 +129,8 @@ def test_every_argument_changes_the_model(name):
         ("Fig2Gadget", {"panel": "e"}, "unknown panel 'e'.*a, b, c, d, d-dashed"),
         ("Fig6Gadget", {"panel": "b"}, "unknown panel 'b'.*a, c"),
         ("TMaze", {"up_probability": 2}, "up_probability.*from 0 to 1"),
+        ("Autoencode", {"length": 20, "suits": 4}, "past the limit of 2,000,000 states"),
+        ("CountRecall", {"length": 1000, "suits": 100}, "past the limit"),
         ("PomdpFile", {}, "'path' is required"),
     ],
 )
@@ -121,7 +143,6 @@ def test_horizons_grow_with_the_env_and_honour_a_time_limit():
     assert [horizon_of(make("Corridor", length=k)) for k in (5, 500)] == [1000, 10_000]
     assert horizon_of(make("TMaze", length=7)) == 36
     assert horizon_of(make("TMaze", length=7, max_episode_steps=9)) == 9
-    assert horizon_of(make("TMaze", length=7, max_episode_steps=99)) == 36
     env = endless_env(horizon=3)
     env.reset()
     assert [env.step(0)[2:4] for _ in range(3)] == [(False, False)] * 2 + [(False, True)]
@@ -160,23 +181,31 @@ def test_mirroring_the_cue_keeps_every_value():
         assert analysis.evaluate(one, policy) == pytest.approx(analysis.evaluate(other, mirrored))
 
 
-@pytest.mark.parametrize("name", [n for n in FINITE_IDS if "Cheese" not in n and "Short" not in n])
-def test_the_optimal_policy_earns_its_value_in_the_env(name):
-    env = gym.make(name)
-    best, returns = analysis.optimal_reactive(model_of(env)), np.zeros(1000)
+@pytest.mark.parametrize("name", FINITE_IDS)
+def test_a_random_policy_earns_its_exact_value_in_the_env(name):
+    env, returns = gym.make(name, horizon=12), np.zeros(400)
+    made, random = model_of(env), np.random.default_rng(0)
+    policy = random.dirichlet(np.full(made.n_actions, 3), made.n_features)
+    bounds = policy.cumsum(axis=1).tolist()
     env.reset(seed=0)
-    for episode in range(len(returns)):
-        seen, done = env.reset()[0], False
-        while not done:
-            seen, reward, done, _, _ = env.step(best.policy[seen])
-            returns[episode] += reward
-    assert returns.mean() == pytest.approx(best.value, abs=4 * returns.std() / 1000**0.5 + 1e-9)
+    for episode, draws in enumerate(random.random((len(returns), 12)).tolist()):
+        seen = env.reset()[0]
+        for time, draw in enumerate(draws):
+            seen, reward, ended, _, _ = env.step(bisect(bounds[seen], draw))
+            returns[episode] += made.discount**time * reward
+            if ended:
+                break
+    exact = analysis.evaluate(made, policy, 12)
+    assert returns.mean() == pytest.approx(exact, abs=4 * returns.std() / 20 + 0.02)
 
 
-def test_a_users_model_gets_an_id():
-    register_model("tests/Endless-v0", endless_env().model)
-    assert gym.make("tests/Endless-v0", horizon=3).unwrapped.horizon == 3
-    assert gym.make_vec("tests/Endless-v0", 2).reset()[0].tolist() == [0, 0]
+def test_a_generator_that_is_set_takes_effect_at_once():
+    one, other = make("Tiger"), make("Tiger")
+    trajectory(one, seed=1), trajectory(other, seed=2)
+    for env in one, other:
+        env.np_random = np.random.default_rng(3)
+        env.reset()
+    assert trajectory(one, reset=False) == trajectory(other, reset=False)
 
 
 @pytest.mark.parametrize("name", ["CartPole", "MountainCar"])

@@ -99,7 +99,7 @@ def test_a_reset_in_mid_episode_restores_the_full_horizon():
     assert [env.step([0, 0])[3].tolist() for _ in range(3)] == [[0, 1], [0, 0], [1, 0]]
 
 
-@pytest.mark.parametrize(("limit", "horizon"), [(None, 1000), (-1, 1000), (7, 7), (5000, 1000)])
+@pytest.mark.parametrize(("limit", "horizon"), [(None, 1000), (-1, 1000), (7, 7), (5000, 5000)])
 def test_max_episode_steps_is_honoured(limit, horizon):
     assert gym.make_vec(CORRIDOR, 2, max_episode_steps=limit).horizon == horizon
 

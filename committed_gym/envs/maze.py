@@ -1,6 +1,5 @@
-"""Well-known problems with aliased states, and the user's own mazes and files."""
+"""Mazes in which the agent sees only the walls around it."""
 
-import os
 from collections.abc import Sequence
 
 from committed_gym.model import Model
@@ -55,41 +54,3 @@ def cheese_maze(discount: float = 1.0) -> Model:
         discount: The discount of returns.
     """
     return maze([".....", ".#.#.", ".#G#."], 4, discount)
-
-
-def short_corridor(discount: float = 1.0) -> Model:
-    """Three cells that look alike, where only a random policy ends (Sutton and Barto, Ex. 13.1).
-
-    Observations: always 0.
-    Actions: 0 left, 1 right, but reversed in the second cell. Left does nothing in the first.
-    Rewards: -1 a step.
-    Episode end: right from the third cell.
-
-    Args:
-        discount: The discount of returns.
-    """
-    targets = [(0, 1), (2, 0), (1, 3)]
-    return Model.from_table(
-        [[[(1.0, min(cell, 2), -1.0, cell == 3)] for cell in pair] for pair in targets],
-        start=[1, 0, 0],
-        features=[0, 0, 0],
-        discount=discount,
-        positions=[(0, 0), (1, 0), (2, 0)],
-        feature_names=["corridor"],
-        action_names=["left", "right"],
-    )
-
-
-def pomdp_file(path: str | os.PathLike[str], observe_start: bool = False) -> Model:
-    """A file in Cassandra's .POMDP format.
-
-    Observations: the file's, in its order, and then a blank one for the start.
-    Actions and rewards: the file's. Costs are negated.
-    Episode end: an absorbing state that pays nothing. The horizon leaves a tail of weight 1e-12,
-    and is 1,000 at discount 1.
-
-    Args:
-        path: The file.
-        observe_start: Draw a first observation in place of the blank one.
-    """
-    return Model.from_pomdp(path, observe_start)

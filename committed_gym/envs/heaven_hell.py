@@ -1,0 +1,51 @@
+"""Heaven and hell, of Thrun, as in Geffner and Bonet (1998)."""
+
+from typing import TypeAlias
+
+from committed_gym._support import checks
+from committed_gym.envs.pieces import MOVES, neighbour, uniform
+from committed_gym.model import MAX_STATES, Model, Outcomes
+
+# The side that heaven is on, and the agent's (column, row).
+_State: TypeAlias = tuple[str, tuple[int, int]]
+
+
+def heaven_hell(size: int = 1, discount: float = 0.99) -> Model:
+    """Heaven is at one end of a T and hell at the other. A priest, out of the way, knows which.
+
+    The agent starts at the foot of the T. One cell below it, a passage leads right to the priest.
+
+    Observations: the agent's cell, numbered as first reached. The priest's shows heaven's side.
+    Actions: 0 up, 1 right, 2 down, 3 left.
+    Rewards: only at the end.
+    Episode end: heaven pays 1 and hell -1. The horizon is 20 * (size + 1).
+
+    Args:
+        size: The length of the stem, of each arm and of the passage.
+        discount: The discount of returns.
+    """
+    size = checks.whole("size", size, 1, MAX_STATES // 8 - 1)
+    ends, priest = {(-size, 0): "left", (size, 0): "right"}, (size, size + 1)
+    free = {(x, 0) for x in range(-size, size + 1)} | {(0, y) for y in range(size + 1)}
+    free |= {(x, size + 1) for x in range(size + 1)}
+
+    def step(state: _State, move: str) -> Outcomes:
+        heaven, cell = state
+        target = neighbour(cell, move)
+        if target in ends:
+            return [(1, None, 1 if ends[target] == heaven else -1, True)]
+        return [(1, (heaven, target if target in free else cell), 0, False)]
+
+    def position(state: _State) -> tuple[int, int]:
+        heaven, (column, row) = state
+        return column + (2 * size + 2) * (heaven == "right"), row
+
+    return Model.from_dynamics(
+        uniform([(heaven, (0, size)) for heaven in ends.values()]),
+        step,
+        lambda state: f"heaven is {state[0]}" if state[1] == priest else state[1],
+        MOVES,
+        discount,
+        default_horizon=20 * (size + 1),
+        position=position,
+    )

@@ -1,0 +1,37 @@
+"""Load and unload, of Peshkin, Meuleau and Kaelbling (1999)."""
+
+from committed_gym._support import checks
+from committed_gym.envs.pieces import DISCOUNTED_HORIZON, uniform
+from committed_gym.model import MAX_STATES, Model, Outcomes
+
+
+def load_unload(length: int = 5, discount: float = 0.95) -> Model:
+    """Carry loads along a road, one at a time, without seeing whether the cart is full.
+
+    Observations: 0 the loading place on the left, 1 the road, 2 the unloading place.
+    Actions: 0 left, 1 right.
+    Rewards: 1 for a step from the left end with an empty cart, which fills it, and for a step from
+    the right end with a full one, which empties it.
+    Episode end: none. The horizon is 200. The start is anywhere, full or empty.
+
+    Args:
+        length: The number of cells, both ends included.
+        discount: The discount of returns.
+    """
+    last = checks.whole("length", length, 3, MAX_STATES // 2) - 1
+
+    def step(state: tuple[int, bool], action: str) -> Outcomes:
+        cell, was_full = state
+        full = cell == 0 or (was_full and cell < last)
+        target = min(cell + 1, last) if action == "right" else max(cell - 1, 0)
+        return [(1, (target, full), full != was_full, False)]
+
+    return Model.from_dynamics(
+        uniform([(cell, full) for cell in range(length) for full in (False, True)]),
+        step,
+        lambda state: {0: "loading", last: "unloading"}.get(state[0], "road"),
+        ["left", "right"],
+        discount,
+        default_horizon=DISCOUNTED_HORIZON,
+        position=lambda state: state,
+    )

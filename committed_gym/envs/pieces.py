@@ -1,0 +1,33 @@
+"""What several families share."""
+
+from collections.abc import Collection, Hashable
+from typing import TypeVar
+
+from committed_gym._support.limits import MAX_STATES, MAX_TRANSITIONS
+
+_Value = TypeVar("_Value", bound=Hashable)
+
+#: The actions on a grid, and the (column, row) that each adds.
+MOVES = {"up": (0, -1), "right": (1, 0), "down": (0, 1), "left": (-1, 0)}
+#: The horizon of the families that discount by 0.95. Later rewards would weigh under 0.00004.
+DISCOUNTED_HORIZON = 200
+
+
+def uniform(values: Collection[_Value]) -> dict[_Value, float]:
+    """Equal chances for distinct values."""
+    return dict.fromkeys(values, 1 / len(values))
+
+
+def neighbour(cell: tuple[int, int], move: str) -> tuple[int, int]:
+    """The (column, row) one move away."""
+    return cell[0] + MOVES[move][0], cell[1] + MOVES[move][1]
+
+
+def require_size(states: float, outcomes: float) -> None:
+    """Refuse at once a model of about `states` states, each with `outcomes` over all actions."""
+    states = min(states, 1e100)  # so that it can be printed as a float
+    if states > MAX_STATES or states * outcomes > MAX_TRANSITIONS:
+        raise ValueError(
+            f"these sizes give about {states:.3g} states and {states * outcomes:.3g} transitions, "
+            f"past the limit of {MAX_STATES:,} states and {MAX_TRANSITIONS:,} transitions"
+        )

@@ -1,0 +1,40 @@
+"""Repeat previous, from POPGym (Morad et al. 2023)."""
+
+from committed_gym._support import checks
+from committed_gym.envs.pieces import require_size, uniform
+from committed_gym.model import MAX_STATES, Model, Outcomes
+
+
+def repeat_previous(
+    delay: int = 1, length: int = 12, suits: int = 4, discount: float = 1.0
+) -> Model:
+    """Cards are shown one by one. Name the suit of the card that came `delay` steps ago.
+
+    Each suit is drawn afresh, where POPGym deals from a deck, and our delays are shorter.
+
+    Observations: the suit of this card.
+    Actions: a suit.
+    Rewards: 0 for the first `delay` steps. Then 1 / (length - delay) for the right suit, and minus
+    that for a wrong one.
+    Episode end: the last card.
+
+    Args:
+        delay: How far back to recall. 1 is the card before this one.
+        length: The number of cards, more than `delay`.
+        suits: The number of suits.
+        discount: The discount of returns.
+    """
+    delay, suits = checks.whole("delay", delay, 1, 20), checks.whole("suits", suits, 2, 1000)
+    length = checks.whole("length", length, delay + 1, MAX_STATES)
+    require_size((length - delay) * suits ** (delay + 1), suits**2)
+
+    def step(state: tuple[int, tuple[int, ...]], guess: int) -> Outcomes:
+        time, cards = state
+        reward = 0 if time < delay else (1 if guess == cards[0] else -1) / (length - delay)
+        kept, ends = cards[-delay:], time + 1 == length
+        return [(1 / suits, (time + 1, (*kept, card)), reward, ends) for card in range(suits)]
+
+    start = uniform([(0, (card,)) for card in range(suits)])
+    return Model.from_dynamics(
+        start, step, lambda state: state[1][-1], range(suits), discount, default_horizon=length + 1
+    )

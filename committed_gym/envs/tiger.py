@@ -1,0 +1,46 @@
+"""The tiger problem of Cassandra, Kaelbling and Littman (1994)."""
+
+from committed_gym._support import checks
+from committed_gym.envs.pieces import DISCOUNTED_HORIZON, require_size, uniform
+from committed_gym.model import Model, Outcomes
+
+
+def tiger(doors: int = 2, accuracy: float = 0.85, discount: float = 0.95) -> Model:
+    """A tiger waits behind one door. Listen until you are sure enough, then open another.
+
+    Observations: 0 nothing, at the start and after opening. 1 + d for a growl from door d.
+    Actions: 0 listen, 1 + d open door d.
+    Rewards: -1 for listening, -100 for the tiger's door and 10 for any other.
+    Episode end: none, as the tiger hides anew after each opening. The horizon is 200.
+
+    Args:
+        doors: The number of doors. The paper has 2.
+        accuracy: The chance that a growl comes from the tiger's door, and not a random other.
+        discount: The discount of returns.
+    """
+    doors, accuracy = checks.whole("doors", doors, 2, 1000), checks.real("accuracy", accuracy, 0, 1)
+    require_size(doors * (doors + 1), doors * (doors + 1))
+    hidden = uniform([(door, False) for door in range(doors)])
+    growls = [f"growl {door}" for door in range(doors)]
+
+    def step(state: tuple[int, bool], action: str) -> Outcomes:
+        door, _ = state
+        if action == "listen":
+            return [(1, (door, True), -1, False)]
+        reward = -100 if action == f"open {door}" else 10
+        return [(chance, new, reward, False) for new, chance in hidden.items()]
+
+    def observe(state: tuple[int, bool]) -> str | dict[str, float]:
+        door, listened = state
+        heard = dict.fromkeys(growls, (1 - accuracy) / (doors - 1)) | {growls[door]: accuracy}
+        return heard if listened else "nothing"
+
+    return Model.from_dynamics(
+        hidden,
+        step,
+        observe,
+        ["listen", *(f"open {door}" for door in range(doors))],
+        discount,
+        default_horizon=DISCOUNTED_HORIZON,
+        observations=["nothing", *growls],
+    )
