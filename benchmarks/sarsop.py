@@ -1,0 +1,96 @@
+"""How much CPU time `optimal_history` needs to reach the gaps that SARSOP reaches in 1 s and 10 s.
+
+    python benchmarks/sarsop.py path/to/pomdpsol hallway.pomdp TagAvoid.pomdp --keep traces/
+
+Both solvers run on one core. Reading the file is not timed for either, nor is numba's compiling.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+from committed_gym import Model, analysis
+
+MARKS = (1, 10)
+
+
+def sarsop_trace(program, file):
+    """A (CPU seconds, lower bound, upper bound, gap) for each line of progress that SARSOP prints.
+
+    It runs with its default settings, so it stops by itself at a gap of 0.001.
+    """
+    trace, began = [], 0.0
+    reader, terminal = os.openpty()  # into a pipe, SARSOP would hold its lines back
+    with tempfile.TemporaryDirectory() as folder, open(reader) as lines:
+        solver = psutil.Popen([program, file, "--output", Path(folder, "policy")], stdout=terminal)
+        os.close(terminal)
+        with contextlib.suppress(OSError):  # the terminal closes if SARSOP refuses the file
+            for line in lines:
+                used, words = sum(solver.cpu_times()[:2]), line.split()
+                if "loading time" in line:
+                    began = used
+                elif len(words) == 8 and words[1].isdigit():
+                    trace.append((used - began, *map(float, words[3:6])))
+                    if trace[-1][0] >= MARKS[-1] or trace[-1][3] <= 0.001:
+                        break
+        solver.kill()
+        solver.wait()
+    if not trace:
+        raise SystemExit(f"{program} printed no bounds for {file}")
+    return trace
+
+
+def kept_trace(program, file, folder):
+    if folder is None:
+        return sarsop_trace(program, file)
+    path = folder / f"{file.name}.json"
+    if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(sarsop_trace(program, file)))
+    return json.loads(path.read_text())
+
+
+def rows(file, trace):
+    """For each mark, SARSOP's last gap by then, and the time at which each solver first had it."""
+    model = Model.from_pomdp(file)
+    analysis.optimal_history(model, seconds=0.5)  # compiles, or loads the compiled code
+    gaps = {min(line[3] for line in trace if line[0] <= max(mark, trace[0][0])) for mark in MARKS}
+    for gap in sorted(gaps, reverse=True):
+        theirs, lower, upper, _ = next(line for line in trace if line[3] <= gap)
+        if theirs <= 0.1:
+            continue
+        began = time.process_time()
+        found = analysis.optimal_history(model, gap=gap, seconds=3 * theirs + 1)
+        ours = time.process_time() - began
+        yield (
+            file.stem,
+            f"{gap:.3g}",
+            f"{lower:.6g} to {upper:.6g}",
+            f"{theirs:.2f}",
+            f"{found.value:.6g} to {found.upper_bound:.6g}",
+            f"{ours:.3f}" if found.certified else f"over {ours:.3f}",
+            f"{theirs / ours:.3g}" if found.certified else f"under {theirs / ours:.2g}",
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("program", type=Path, help="SARSOP's pomdpsol")
+    parser.add_argument("files", type=Path, nargs="+", help=".POMDP files")
+    parser.add_argument("--keep", type=Path, help="a folder that keeps SARSOP's results for re-use")
+    arguments = parser.parse_args()
+    print("| file | gap | SARSOP's bounds | its seconds | our bounds | our seconds | ratio |")
+    print("|---" * 7 + "|")
+    for file in arguments.files:
+        for row in rows(file, kept_trace(arguments.program.resolve(), file, arguments.keep)):
+            print("|", " | ".join(row), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,92 @@
+"""The best that any policy can do with the whole history of an episode: CSBD's history optimum.
+
+`listing` and `exact` solve a model whose reachable beliefs are few. `search` bounds the others.
+"""
+
+import functools
+import math
+
+from committed_gym._support import checks
+from committed_gym._support.progress import Progress
+from committed_gym.analysis.optima.history.findings import Budget
+from committed_gym.analysis.optima.history.methods import Methods
+from committed_gym.analysis.optima.history.problem import problem_of
+from committed_gym.analysis.optima.optimum import Optimum
+from committed_gym.analysis.solvers.clock import Clock
+from committed_gym.analysis.solvers.values import (
+    checked_horizon,
+    checked_model,
+    evaluate,
+    mdp_value,
+)
+from committed_gym.model import Model
+from committed_gym.policies.history import AT_RANDOM, HistoryPolicy
+
+__all__ = ["history_ceiling", "optimal_history"]
+
+# About a quarter of a second.
+_CEILING_WORK = 2.5e8
+
+
+def optimal_history(
+    model: Model,
+    gap: float | None = None,
+    seconds: float | None = 10,
+    *,
+    horizon: int | None = None,
+    nodes: int | None = None,
+) -> Optimum:
+    """The best policy that remembers all its observations and actions. It does not see rewards.
+
+    Where the reachable beliefs are few, the answer is exact. Elsewhere a floor and an upper bound
+    close in on each other until they are within `gap`, or a budget is spent, or the search's
+    tables reach 1 GB. The bounds hold whenever it stops.
+
+    Args:
+        model: The environment.
+        gap: How near the bounds must come, in units of return. By default a millionth of the
+            expected discounted sum of |reward|.
+        seconds: The most time to take, compiling aside, or None for no limit.
+        horizon: Count only this many steps. The policy may then count time.
+        nodes: The most beliefs to expand or back up. With `seconds=None` the result repeats.
+
+    Returns:
+        An `Optimum`. Its `policy` is a `HistoryPolicy` that earns at least `value`.
+
+    >>> from committed_gym.envs.tmaze import tmaze
+    >>> best = optimal_history(tmaze())
+    >>> round(best.value, 9), best.certified
+    (3.0, True)
+    """
+    budget = Budget(Clock(seconds), math.inf if nodes is None else checks.whole("nodes", nodes))
+    gap = None if gap is None else checks.real("gap", gap, 0)
+    return _optimum(checked_model(model), horizon, gap, budget)
+
+
+@functools.lru_cache(maxsize=16)
+def history_ceiling(model: Model, horizon: int | None) -> Optimum:
+    """`optimal_history` on a small budget that is not the clock, for the scores of a run."""
+    return _optimum(model, horizon, None, Budget(Clock(None), most_work=_CEILING_WORK))
+
+
+def _optimum(model: Model, horizon: int | None, gap: float | None, budget: Budget) -> Optimum:
+    horizon = None if horizon is None else checked_horizon(horizon)
+    problem = problem_of(model)
+    unit = problem.unit
+    methods = Methods(problem, horizon, None if gap is None else gap / unit, budget)
+    with Progress("best possible score", 1) as progress:
+        found = methods.run(
+            lambda low, high: progress.show(budget.spent, f"{low * unit:.6g} to {high * unit:.6g}")
+        )
+    policy = HistoryPolicy(model, found.graph)
+    value, bound = found.lower * unit, max(found.lower, found.upper) * unit
+    certified = bool(methods.met(found))
+    if value == math.inf and (model.reward < 0).any() and AT_RANDOM not in found.graph.action:
+        # A loop of beliefs that gains on average may hide a loop of states that loses for ever.
+        controller = policy.controller()
+        value, bound = (
+            -math.inf if controller is None else evaluate(model, controller),
+            mdp_value(model),
+        )
+        certified = value == bound
+    return Optimum(float(value), policy, certified, float(bound), int(budget.nodes))

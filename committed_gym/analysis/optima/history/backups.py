@@ -1,0 +1,197 @@
+"""Bellman's equation at one node, for both bounds."""
+
+from typing import Any
+
+import numpy as np
+
+from committed_gym._support.compiled import inline, lean
+from committed_gym.analysis.optima.history.bounds import gain, gap_of, look
+from committed_gym.analysis.optima.history.layout import Layout
+from committed_gym.analysis.optima.history.shelves import cell, new_column
+from committed_gym.analysis.optima.history.tables import (
+    EDGES,
+    LINKS,
+    OWNER,
+    PLANS,
+    VECTORS,
+    Scratch,
+    Tables,
+)
+from committed_gym.analysis.solvers.tolerance import ROUNDING
+
+
+@inline
+def back_up(layout: Layout, tables: Tables, at: Scratch, index: int, action: int) -> int:
+    """Tighten a node's bounds, and return the action whose upper bound is then the highest.
+
+    It works out `action` unless that is -1, the action of the node's plan, and whichever action
+    looks the best until one stays so. The other actions keep their interpolated bounds.
+    """
+    node, run, q = tables.nodes[index], tables.run[0], tables.q[index]
+    stage, own = layout.stages[node.stage], tables.edges[node.edge]
+    for i in range(node.support):
+        at.state[i], at.mass[i] = (
+            tables.node_state[node.begin + i],
+            tables.node_mass[node.begin + i],
+        )
+    look(tables, at, stage, node.edge, np.int64(node.support), 0.0)
+    for other in range(len(q)):
+        q[other], at.fresh[other] = min(q[other], at.base[other] - at.saving[other]), False
+    node.upper, node.lower = q[_best(q)], own.lower
+    planned, improved, best = planned_action(tables, stage, node), -1, node.lower
+    action = _best(q) if action < 0 else action
+    while not at.fresh[action]:
+        upper, lower = _action_bounds(layout, tables, at, index, action)
+        q[action], at.fresh[action] = min(q[action], upper), True
+        if lower > best:
+            improved, best = action, lower
+        action = _best(q)
+        if at.fresh[action]:
+            if planned >= 0 and not at.fresh[planned]:
+                action = planned
+            elif run.p6 > 0:
+                for other in range(len(q)):
+                    if not at.fresh[other] and q[other] > best + run.p6 * (q[_best(q)] - best):
+                        action = other
+    node.upper = q[_best(q)]
+    least = max(ROUNDING * min(abs(best), 1e300), run.p4 * run.slack * gap_of(node))
+    if improved >= 0 and best - node.lower > least:
+        _add_vector(layout, tables, at, index, improved)
+        node.lower = best
+    for other in range(len(q)):
+        if node.support == 1:
+            corner = stage.corner + tables.node_state[node.begin]
+            tables.corners[corner, other] = min(tables.corners[corner, other], q[other])
+        gain(tables, stage, index, other)
+    run.backups += 1
+    run.work += 200
+    return _best(q)
+
+
+@inline
+def planned_action(tables: Tables, stage: Any, node: Any) -> int:
+    """The first action of the best plan at a node."""
+    shelf, column = tables.vector_shelves[node.stage], tables.edges[node.edge].vector
+    plan = int(tables.vectors[cell(shelf, stage.states + OWNER, column)])
+    return np.int64(tables.plans[plan].action)  # type: ignore[return-value]
+
+
+@inline
+def _action_bounds(
+    layout: Layout, tables: Tables, at: Scratch, index: int, action: int
+) -> tuple[float, float]:
+    node = tables.nodes[index]
+    stage, enough = layout.stages[node.stage], tables.run[0].p3 * tables.run[0].slack * gap_of(node)
+    upper = lower = spread(layout, tables, at, node, action)[0]
+    fresh = tables.first_edge[index, action] < 0
+    if fresh:
+        tables.first_edge[index, action] = tables.used[EDGES]
+    place, choice = np.int64(tables.first_edge[index, action]), stage.choice + action
+    for branch in range(layout.branches[choice], layout.branches[choice + 1]):
+        chance, support = gather(layout, at, branch)
+        if support:
+            link = stage.link + branch
+            if fresh:
+                new_edge(tables, layout.following[link], branch, tables.habit[link])
+            edge = tables.edges[place]
+            needed = enough / chance if edge.child < 0 else 0.0
+            look(tables, at, layout.stages[edge.stage], place, support, needed)
+            edge.chance, tables.habit[link] = chance, edge.vector
+            upper, lower, place = (
+                upper + chance * edge.upper,
+                lower + chance * edge.lower,
+                place + 1,
+            )
+    tables.last_edge[index, action] = place
+    return upper, lower
+
+
+@lean
+def spread(
+    layout: Layout, tables: Tables, at: Scratch, node: Any, action: int
+) -> tuple[float, float]:
+    """Fill the slots of an action from a node. Returns its expected reward and |reward|."""
+    stage, reward, gross = layout.stages[node.stage], 0.0, 0.0
+    first = layout.slots[layout.branches[stage.choice + action]]
+    last = layout.slots[layout.branches[stage.choice + action + 1]]
+    for slot in range(np.uint64(first), np.uint64(last)):
+        at.slots[slot] = 0.0
+    work = 50 + last - first
+    for i in range(node.begin, node.begin + node.support):
+        mass, row = tables.node_mass[i], stage.row + tables.node_state[i] * len(at.base) + action
+        reward, gross = reward + mass * layout.reward[row], gross + mass * abs(layout.reward[row])
+        for entry in range(layout.entries[row], layout.entries[row + 1]):
+            at.slots[layout.entry_slot[entry]] += mass * layout.entry_weight[entry]
+        work += 4 + np.int64(layout.entries[row + 1] - layout.entries[row])
+    tables.run[0].work += work
+    return reward, gross
+
+
+@inline
+def gather(layout: Layout, at: Scratch, branch: int) -> tuple[float, int]:
+    """Make a branch's belief the one at hand. Returns its discounted chance and its support."""
+    chance, support = 0.0, 0
+    for slot in range(np.uint64(layout.slots[branch]), np.uint64(layout.slots[branch + 1])):
+        if at.slots[slot] > 0:
+            at.state[support], at.mass[support] = layout.slot_state[slot], at.slots[slot]
+            chance, support = chance + at.slots[slot], support + 1
+    for i in range(support):
+        at.mass[i] /= chance
+    return chance, support
+
+
+@inline
+def new_edge(tables: Tables, stage: int, branch: int, vector: int) -> int:
+    """Add an edge that has seen nothing."""
+    index: int = tables.used[EDGES]
+    tables.used[EDGES] += 1
+    edge = tables.edges[index]
+    edge.stage, edge.branch, edge.vector, edge.child = stage, branch, vector, -1
+    for action in range(tables.witness.shape[1]):
+        tables.witness[index, action] = -1
+    return index
+
+
+@inline
+def _add_vector(layout: Layout, tables: Tables, at: Scratch, index: int, action: int) -> None:
+    """Add the plan that takes `action` at a node, and then the best plan after each observation."""
+    node, vectors, used = tables.nodes[index], tables.vectors, tables.used
+    stage, own = layout.stages[node.stage], tables.edges[node.edge]
+    for place in range(tables.first_edge[index, action], tables.last_edge[index, action]):
+        tables.habit[stage.link + tables.edges[place].branch] = tables.edges[place].vector
+    number, choice = used[PLANS], stage.choice + action
+    plan = tables.plans[number]
+    plan.action, plan.branch = action, layout.branches[choice]
+    plan.link, plan.heir = used[LINKS], number
+    used[PLANS] += 1
+    for branch in range(layout.branches[choice], layout.branches[choice + 1]):
+        following, column = layout.following[stage.link + branch], tables.habit[stage.link + branch]
+        shelf, states = tables.vector_shelves[following], layout.stages[following].states
+        tables.links[used[LINKS]] = int(vectors[cell(shelf, states + OWNER, column)])
+        used[LINKS] += 1
+        for slot in range(np.uint64(layout.slots[branch]), np.uint64(layout.slots[branch + 1])):
+            at.slots[slot] = vectors[cell(shelf, layout.slot_state[slot], column)]
+    shelf, dominates, work = tables.vector_shelves[node.stage], tables.run[0].heirs > 0, 0
+    column = new_column(vectors, shelf, used, tables.needed, np.int64(VECTORS))
+    for state in range(stage.states):
+        row = stage.row + state * len(at.base) + action
+        value = layout.reward[row]
+        for entry in range(layout.entries[row], layout.entries[row + 1]):
+            value += layout.entry_weight[entry] * at.slots[layout.entry_slot[entry]]
+        vectors[cell(shelf, state, column)] = value if value == value else -np.inf
+        dominates &= value >= vectors[cell(shelf, state, own.vector)]
+        work += 10 + 2 * np.int64(layout.entries[row + 1] - layout.entries[row])
+    vectors[cell(shelf, stage.states + OWNER, column)] = number
+    if dominates and own.vector >= tables.run[0].blind:
+        tables.plans[int(vectors[cell(shelf, stage.states + OWNER, own.vector)])].heir = number
+    own.vector = column
+    tables.run[0].work += work
+
+
+@inline
+def _best(values: Any) -> int:
+    best = 0
+    for i in range(1, len(values)):
+        if values[i] > values[best]:
+            best = i
+    return best

@@ -1,0 +1,111 @@
+"""Shares a budget between the list of beliefs and the search, and keeps the best of both."""
+
+import contextlib
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from committed_gym.analysis.optima.history.exact import solve
+from committed_gym.analysis.optima.history.findings import Budget, Finding, blind
+from committed_gym.analysis.optima.history.listing import Listing
+from committed_gym.analysis.optima.history.problem import Problem
+from committed_gym.analysis.solvers.clock import OutOfTimeError
+from committed_gym.analysis.solvers.tolerance import ROUNDING
+
+if TYPE_CHECKING:
+    pass
+
+#: The default gap, as a share of the expected discounted sum of |reward|.
+GAP = 1e-6
+# The listing's head start, in units of work: for any model, and for one that looks promising.
+_GLANCE, _HEAD_START = 6e6, 3e9
+# Steps past the horizon that weigh less than this are first allowed for, rather than cut off.
+_LIGHT = 1e-4
+
+
+class Methods:
+    """Narrows the bounds on one problem. All numbers are in the problem's unit.
+
+    Attributes:
+        best: The best policy and bounds, apart from those of a search that is under way.
+    """
+
+    def __init__(
+        self, problem: Problem, horizon: int | None, gap: float | None, budget: Budget
+    ) -> None:
+        self.problem, self.horizon, self.gap, self.budget = problem, horizon, gap, budget
+        low, high = problem.range_within(math.inf if horizon is None else horizon)
+        self.best = Finding(blind(), min(low, 0.0), max(high, 0.0))
+        budget.work += 150 * len(problem.seen)
+        self._listing: Listing | None = Listing(problem, horizon)
+
+    def run(self, show: Callable[[float, float], None]) -> Finding:
+        """Work until the gap is met or the budget is spent. `show` is told the bounds."""
+        with contextlib.suppress(OutOfTimeError):
+            while self._listing_is_due(0):
+                self._list()
+                show(self.best.lower, self.best.upper)
+            if self.horizon is not None and self.problem.survival**self.horizon <= _LIGHT:
+                self._search(None, show)
+            self._search(self.horizon, show)
+            while self._listing and not self._over(self.best):
+                self._list()
+                show(self.best.lower, self.best.upper)
+        return self.best
+
+    def goal(self, found: Finding) -> float:
+        """The gap that is small enough."""
+        sizes = found.stakes, abs(found.upper)
+        stakes = max((size for size in sizes if math.isfinite(size)), default=0.0)
+        return GAP * stakes if self.gap is None else max(self.gap, ROUNDING * stakes)
+
+    def met(self, found: Finding) -> bool:
+        """Whether the bounds are within the gap."""
+        return found.lower >= found.upper or found.upper - found.lower <= self.goal(found)
+
+    def _over(self, found: Finding) -> bool:
+        return self.met(found) or self.budget.spent >= 1
+
+    def _listing_is_due(self, searched: float) -> bool:
+        listing, budget = self._listing, self.budget
+        if listing is None or self._over(self.best) or budget.nodes + 1 >= budget.most_nodes:
+            return False
+        if listing.promising:
+            early = listing.work < _HEAD_START and budget.spent < 0.5
+            return early or listing.work < max(_GLANCE, searched)
+        timed = self.horizon is not None and self.problem.survival**self.horizon > _LIGHT
+        return listing.work < _GLANCE + searched / (3 if timed else 30)
+
+    def _list(self) -> None:
+        assert self._listing is not None
+        listing = self._listing
+        listing.advance(self.budget)
+        if listing.complete or listing.failed:
+            self._listing = None
+        if listing.complete:
+            self.best = self.best.joined(solve(listing.mdp(), self.horizon, self.budget))
+
+    def _search(self, horizon: int | None, show: Callable[[float, float], None]) -> None:
+        if self._over(self.best):
+            return
+        from committed_gym.analysis.optima.history.search import Search  # scipy loads with it
+
+        below = above = 0.0
+        if horizon is None and self.horizon is not None:
+            low, high = self.problem.range_within(math.inf)
+            tail = self.problem.survival**self.horizon
+            below, above = tail * max(high, 0), tail * max(-low, 0)
+        search, found = Search(self.problem, horizon, self.budget), self.best
+        while not (search.finished or self._over(found)):
+            if self._listing_is_due(search.work):
+                self._list()
+            else:
+                search.advance(
+                    self.budget, max(self.goal(found) - below - above, (below + above) / 4) * 0.999
+                )
+            bounds = search.lower - below, search.upper + above
+            found = self.best.joined(Finding(self.best.graph, *bounds, search.stakes))
+            show(found.lower, found.upper)
+        if found.lower > self.best.lower:
+            found = found._replace(graph=search.graph())
+        self.best = found

@@ -1,0 +1,106 @@
+"""The bounds from which the search starts: blind plans below, the fast informed bound above."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from committed_gym._support.checks import Floats, Ints
+from committed_gym._support.compiled import jit
+from committed_gym.analysis.optima.history.findings import Budget
+from committed_gym.analysis.optima.history.layout import Layout
+from committed_gym.analysis.optima.history.problem import Problem
+from committed_gym.analysis.solvers.chains import chain_of, state_values
+from committed_gym.analysis.solvers.control import Solver
+
+
+class Start(NamedTuple):
+    """Bounds for each state of each stage.
+
+    Attributes:
+        corners: An upper bound on each action's value.
+        floors: What each blind plan earns: always one action, or last perhaps random ones.
+        infinite: The bound from the start, if it is ±inf. `corners` then only guides the search.
+    """
+
+    corners: Floats
+    floors: Floats
+    infinite: float | None = None
+
+
+def start_without_horizon(problem: Problem, order: Ints, budget: Budget) -> Start:
+    """The values with the state in view, and those of the blind plans."""
+    process, actions = problem.process, problem.n_actions
+    solver = Solver(process)
+    corners = solver.action_values(solver.solve(solver.everything).values)
+    # With no discount, random actions may be the only blind way to end every episode.
+    plans = [*np.eye(actions), *[np.full(actions, 1 / actions)] * (problem.survival == 1)]
+    floors = np.empty((len(order), len(plans)))
+    for column, plan in enumerate(plans):
+        budget.check()
+        floors[:, column] = state_values(chain_of(process, np.tile(plan, len(order))), 0)[0][order]
+    floors[np.isnan(floors)] = -np.inf
+    size = 1 + np.abs(corners[np.isfinite(corners)]).max(initial=0)
+    finite = np.nan_to_num(corners, nan=size, posinf=2 * size, neginf=-1e6 * size)
+    infinite = -np.inf if corners[-1] == -np.inf else None if (corners < np.inf).all() else np.inf
+    return Start(finite.reshape(-1, actions)[order], floors, infinite)
+
+
+def start_within(problem: Problem, layout: Layout, beyond: int, budget: Budget) -> Start:
+    """The bounds within a horizon that lies `beyond` steps after the last stages."""
+    stages, (low, high) = layout.stages, problem.range_within(beyond)
+    if beyond:  # an episode may end sooner, and miss those rewards
+        low, high = min(low, 0), max(high, 0)
+    shape = (int(stages.states.sum()), problem.n_actions)
+    corners, floors = np.full(shape, np.inf), np.full(shape, float(low))
+    corners[np.repeat(stages.last > 0, stages.states)] = high
+    stage = len(stages)
+    while stage:
+        budget.check()
+        stage, _, work = inform(layout, corners, floors, stage, 2 * 10**7)
+        budget.work += work
+    return Start(corners, floors)
+
+
+@jit
+def inform(
+    layout: Layout, corners: Floats, floors: Floats, end: int, work: int
+) -> tuple[int, float, int]:
+    """Back up the fast informed bound (Hauskrecht 2000), in the stages before `end`, last first.
+
+    It is the value for an agent that learns each state one step late. The blind plans are backed
+    up too, unless `floors` is empty. Returns where `work` ran out or else 0, the largest change,
+    and the work done.
+    """
+    actions, change, done = corners.shape[1], 0.0, 0
+    sums = np.zeros(actions)
+    while end and done < work:
+        end -= 1
+        stage = layout.stages[end]
+        for place in range(0 if stage.last else stage.states * actions):
+            row, corner, action = (
+                stage.row + place,
+                stage.corner + place // actions,
+                place % actions,
+            )
+            upper = lower = layout.reward[row]
+            first, last = np.int64(layout.entries[row]), np.int64(layout.entries[row + 1])
+            for entry in range(first, last):
+                slot, weight = layout.entry_slot[entry], layout.entry_weight[entry]
+                branch = layout.slot_branch[slot]
+                following = layout.stages[layout.following[stage.link + branch]]
+                target = np.uint64(following.corner + layout.slot_state[slot])
+                if len(floors):
+                    lower += weight * floors[target, action]
+                for later in range(actions):
+                    sums[later] += weight * corners[target, later]
+                if entry + 1 == last or layout.slot_branch[layout.entry_slot[entry + 1]] != branch:
+                    best = -np.inf
+                    for later in range(actions):
+                        best, sums[later] = max(best, sums[later]), 0.0
+                    upper += best
+            if len(floors):
+                floors[corner, action] = lower
+            change = max(change, corners[corner, action] - upper)
+            corners[corner, action] = min(corners[corner, action], upper)
+            done += 5 + (last - first) * (3 + actions)
+    return end, change, done

@@ -1,0 +1,143 @@
+"""The policy that may use an episode's whole history."""
+
+import copy
+from bisect import bisect_left, bisect_right
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from committed_gym._support import checks
+from committed_gym._support.checks import Floats, Ints
+from committed_gym._support.indexing import groups_of
+from committed_gym.model import Model
+from committed_gym.policies.controller import Controller
+from committed_gym.policies.storage import Arrays, Storable, storable
+from committed_gym.wrappers.belief import Filter
+
+#: In place of an action: any action, with equal chances.
+AT_RANDOM = -1
+
+_MODEL = ("state", "action", "probability", "next_state", "reward", "start", "features")
+_MOST_ENTRIES = 20_000_000
+
+
+class Graph(NamedTuple):
+    """A policy graph: each node has an action, and a link to a node for each observation.
+
+    Node n has the *rules* from `first[n]` up to `first[n + 1]`. It has several only if its action
+    depends on the time: rule r holds from step `since[r]` until the next one does. The rule takes
+    `action[r]`, and has the links from `offsets[r]` up to `offsets[r + 1]`, sorted by `seen`. An
+    observation with no link stays in the node. Node 0 awaits an episode's first observation.
+    """
+
+    first: Ints
+    since: Ints
+    action: Ints
+    offsets: Ints
+    seen: Ints
+    target: Ints
+
+
+@storable("history")
+class HistoryPolicy(Storable):
+    """What `analysis.optimal_history` finds: a plan for each history, and the belief beside it.
+
+    Call `reset()` before each episode, and take each action that it gives. An observation that the
+    model calls impossible raises `ValueError`.
+
+    Args:
+        model: The model that it was made for.
+        graph: Its plans.
+    """
+
+    def __init__(self, model: Model, graph: Graph) -> None:
+        self.model, self.graph = model, graph
+        self._filter: Filter | None = None
+        self._random = np.random.default_rng(0)
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the episode so far."""
+        self._node = self._rule = self._action = self._steps = 0
+        if self._filter is not None:
+            self._filter.reset()
+
+    def __call__(self, observation: Any, /) -> int:
+        """The action after this observation."""
+        self._filter = self._filter or Filter(self.model)
+        seen, graph = self._filter.update(self._action, observation), self.graph
+        begin, end = graph.offsets.item(self._rule), graph.offsets.item(self._rule + 1)
+        if (link := bisect_left(graph.seen, seen, begin, end)) < end and graph.seen[link] == seen:
+            self._node = graph.target.item(link)
+        begin, end = graph.first.item(self._node), graph.first.item(self._node + 1)
+        self._rule = bisect_right(graph.since, self._steps, begin + 1, end) - 1
+        self._action, self._steps = graph.action.item(self._rule), self._steps + 1
+        if self._action == AT_RANDOM:
+            self._action = int(self._random.integers(self.model.n_actions))
+        return self._action
+
+    @property
+    def belief(self) -> Floats:
+        """The chance of each hidden state, given the episode so far."""
+        return (self._filter or Filter(self.model)).belief
+
+    @property
+    def size(self) -> int:
+        """The number of nodes in its graph."""
+        return len(self.graph.first) - 1
+
+    def controller(self, max_size: int | None = None) -> Controller | None:
+        """The graph as a `Controller`, with a memory state for each node.
+
+        It acts as this policy does, unless this one counts time or acts at random. Then it keeps
+        to each node's first rule, and takes action 0 in place of a random one.
+
+        Args:
+            max_size: The most memory states that are of use.
+
+        Returns:
+            The controller, or None if it would be larger than that or have over 20 million entries.
+        """
+        graph, features = self.graph, self.model.n_features
+        if self.size > min(max_size or self.size, _MOST_ENTRIES // features):
+            return None
+        rule = groups_of(graph.offsets)
+        node = groups_of(graph.first)[rule]
+        earliest = rule == graph.first[node]
+        memories = np.repeat(np.arange(self.size)[:, None], features, axis=1)
+        memories[node[earliest], graph.seen[earliest]] = graph.target[earliest]
+        return Controller(np.maximum(graph.action[graph.first[memories]], 0), memories)
+
+    def seeded(self, seed: int) -> Self:
+        """A copy whose random choices, if it makes any, start afresh.
+
+        Args:
+            seed: Their seed.
+
+        Returns:
+            The copy, at the start of an episode.
+        """
+        fresh = copy.copy(self)
+        fresh._filter, fresh._random = None, np.random.default_rng(checks.whole("seed", seed, 0))
+        fresh.reset()
+        return fresh
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        """All that a file needs."""
+        model = {f"model_{name}": getattr(self.model, name) for name in _MODEL}
+        numbers = {"discount": self.model.discount, "n_features": self.model.n_features}
+        return self.graph._asdict() | model | {name: np.array(x) for name, x in numbers.items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        """The inverse of `to_arrays`."""
+        model = Model(
+            **{name: arrays[f"model_{name}"] for name in _MODEL},
+            discount=arrays["discount"].item(),
+            n_features=arrays["n_features"].item(),
+        )
+        return cls(model, Graph(*(arrays[name].astype(np.int64) for name in Graph._fields)))
+
+    def __repr__(self) -> str:
+        return f"HistoryPolicy(nodes={self.size:,}, model={self.model})"

@@ -1,0 +1,160 @@
+"""The perfect memory: the exact posterior over hidden states."""
+
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from committed_gym._support import checks
+from committed_gym._support.checks import Floats, Ints
+from committed_gym._support.indexing import offsets_of
+from committed_gym.model import Model
+from committed_gym.task import Env, model_of
+from committed_gym.wrappers.common import Layer, Step
+
+
+class _Moves(NamedTuple):
+    """The transitions from one feature into another under one action, by place in each feature."""
+
+    source: Ints
+    target: Ints
+    chance: Floats
+
+
+class Filter:
+    """Bayes' rule on a model (CSBD equation 3.3). It sees observations and actions, not rewards.
+
+    Only the states that show the last observation can have any chance, so it holds only those.
+
+    Attributes:
+        feature: The last observation, or None before an episode's first.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._order = np.argsort(model.observations, kind="stable")
+        self._first = offsets_of(model.observations, model.n_features + 1)
+        self._place = np.argsort(self._order) - self._first[model.observations]
+        self._moves: dict[tuple[int, int], dict[int, _Moves]] = {}
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the episode."""
+        self.feature: int | None = None
+        self._chances = np.zeros(0)
+
+    def update(self, action: int, observation: Any) -> int:
+        """Take in an action and what was seen after it, and return that as an int.
+
+        The action is ignored for an episode's first observation.
+        """
+        model, feature = self.model, self._checked(observation)
+        if self.feature is None:
+            ended = feature == model.n_features
+            chances = np.zeros(1) if ended else model.start[self._states(feature)]
+        elif (moves := self._moves_of(self.feature, action).get(feature)) is None:
+            chances = np.zeros(1)
+        else:
+            size = self._first[feature + 1] - self._first[feature]
+            chances = np.bincount(moves.target, self._chances[moves.source] * moves.chance, size)
+        if not (total := chances.sum()) > 0:
+            raise ValueError(self._impossible(action, feature))
+        self.feature, self._chances = feature, chances / total
+        return feature
+
+    @property
+    def belief(self) -> Floats:
+        """The chance of each hidden state. It is all zeros once the episode has ended."""
+        if self.feature is None:
+            return self.model.start.copy()
+        belief = np.zeros(self.model.n_states + 1)
+        belief[self._states(self.feature)] = self._chances
+        return belief[:-1]
+
+    def _states(self, feature: int) -> Ints:
+        return self._order[self._first[feature] : self._first[feature + 1]]
+
+    def _moves_of(self, feature: int, action: int) -> dict[int, _Moves]:
+        model = self.model
+        if feature == model.n_features:
+            raise ValueError("the episode has ended: call reset() before the next observation")
+        if (feature, action) not in self._moves:
+            source, edge = model.transitions_of(self._states(feature) * model.n_actions + action)
+            target = model.next_state[edge]
+            order = np.argsort(model.observations[target], kind="stable")
+            shown, begins = np.unique(model.observations[target[order]], return_index=True)
+            self._moves[feature, action] = {
+                seen: _Moves(source[part], self._place[target[part]], model.probability[edge[part]])
+                for seen, part in zip(shown.tolist(), np.split(order, begins[1:]), strict=True)
+            }
+        return self._moves[feature, action]
+
+    def _checked(self, observation: Any) -> int:
+        try:
+            feature = operator.index(observation)
+        except TypeError:
+            feature = -1
+        if not 0 <= feature <= self.model.n_features:
+            raise ValueError(
+                f"observation {observation!r} is impossible: the model's observations are the "
+                f"whole numbers from 0 to {self.model.n_features}"
+            )
+        return feature
+
+    def _impossible(self, action: int, feature: int) -> str:
+        model = self.model
+        name = "the end" if feature == model.n_features else model.name("feature", feature)
+        when = "at the start of an episode"
+        if self.feature is not None:
+            when = f"after action {model.name('action', action)} and this episode's history"
+        return (
+            f"observation {feature}{f' ({name})' * (name != str(feature))} is impossible {when}, "
+            "according to the model. Call reset() before each episode, take the actions as given, "
+            "and use the env that the model describes"
+        )
+
+
+class Belief(Layer):
+    """Shows the chance of each hidden state, given the episode's observations and actions so far.
+
+    No memory can tell an agent more, so this is the baseline for agents that learn a memory. The
+    observation is a `Box` with an entry for each state of the model, and is all zeros on
+    termination.
+
+    Args:
+        env: An env that has a model.
+
+    >>> import gymnasium as gym
+    >>> env = Belief(gym.make("committed_gym/ShortCorridor-v0"))
+    >>> env.reset(seed=0)[0], env.step(1)[0]
+    (array([1., 0., 0.]), array([0., 1., 0.]))
+    """
+
+    def __init__(self, env: Env) -> None:
+        if (model := model_of(env)) is None:
+            raise ValueError(
+                f"Belief needs an env with a model, but model_of gives None for {env}. Put it "
+                "inside any wrapper that hides the model, or make one with Model.from_env"
+            )
+        super().__init__(env)
+        self._filter = Filter(model)
+        self.observation_space = Box(0.0, 1.0, (model.n_states,), np.float64)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Floats, dict[str, Any]]:
+        """Start an episode, and show the belief after its first observation."""
+        observation, info = self.env.reset(seed=seed, options=options)
+        self._filter.reset()
+        self._filter.update(0, observation)
+        return self._filter.belief, info
+
+    def step(self, action: Any) -> Step:
+        """Take a step, and show the belief after it."""
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        model = self._filter.model
+        if terminated:
+            return np.zeros(model.n_states), reward, terminated, truncated, info
+        self._filter.update(checks.action_index(action, model.n_actions), observation)
+        return self._filter.belief, reward, terminated, truncated, info

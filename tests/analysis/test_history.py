@@ -1,0 +1,269 @@
+"""The history optimum, against recursions over all histories and exact values of its policies."""
+
+import functools
+import math
+import signal
+import threading
+import time
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from committed_gym import Model, ModelEnv, analysis, model_of
+from committed_gym.analysis.optima.history import findings, history_ceiling, methods
+from committed_gym.policies.history import AT_RANDOM, HistoryPolicy
+from random_models import awkward_model, random_model
+
+solve = functools.partial(analysis.optimal_history, seconds=None)
+seeds = st.integers(0, 10**6)
+
+
+def tiger(discount=0.95, scale=1.0):
+    def step(state, action):
+        side, _ = state
+        if action == "listen":
+            return [(1.0, (side, True), -scale, False)]
+        reward = scale * (-100 if action == side else 10)
+        return [(0.5, (behind, False), reward, False) for behind in ("left", "right")]
+
+    def observe(state):
+        side, listened = state
+        other = "left" if side == "right" else "right"
+        return {side: 0.85, other: 0.15} if listened else "nothing"
+
+    start = {("left", False): 0.5, ("right", False): 0.5}
+    return Model.from_dynamics(start, step, observe, ["listen", "left", "right"], discount)
+
+
+def dense(model):
+    moves = np.zeros((model.n_actions, model.n_states, model.n_states + 1))
+    np.add.at(moves, (model.action, model.state, model.next_state), model.probability)
+    rewards = np.zeros((model.n_actions, model.n_states))
+    np.add.at(rewards, (model.action, model.state), model.probability * model.reward)
+    return model.discount * moves[:, :, :-1], rewards
+
+
+def best_of_all_histories(model, horizon):
+    moves, rewards = dense(model)
+
+    def value(arriving, steps):
+        parts = (arriving * (model.features == seen) for seen in range(model.n_features))
+        return sum(
+            max(part @ r + value(part @ p, steps - 1) for p, r in zip(moves, rewards, strict=True))
+            for part in parts
+            if steps and part.any()
+        )
+
+    return value(model.start, horizon)
+
+
+def earned(model, policy, horizon):
+    """A policy's exact return, from the joint chances of its graph's rule and the hidden state."""
+    (moves, rewards), graph = dense(model), policy.graph
+    arriving, total = {(0, 0): model.start}, 0.0
+    for step in range(horizon):
+        at = {}
+        for (node, rule), mass in arriving.items():
+            span = slice(*graph.offsets[rule : rule + 2])
+            links = dict(zip(graph.seen[span], graph.target[span], strict=True))
+            for seen in np.unique(model.features[mass > 0]):
+                following = links.get(seen, node)
+                at[following] = at.get(following, 0) + mass * (model.features == seen)
+        arriving = {}
+        for node, mass in at.items():
+            rule = max(r for r in range(*graph.first[node : node + 2]) if graph.since[r] <= step)
+            actions = slice(None) if graph.action[rule] == AT_RANDOM else [graph.action[rule]]
+            total += mass @ rewards[actions].mean(axis=0)
+            arriving[node, rule] = mass @ moves[actions].mean(axis=0)
+    return total
+
+
+@pytest.fixture(scope="class", params=["both", "search"])
+def method(request):
+    """Small models would all be listed, so the search is also made to work alone."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "search":
+            patch.setattr(methods.Methods, "_listing_is_due", lambda *_: False)
+        yield request.param
+
+
+def noisy_model(seed, ending=0.2, discount=1.0):
+    return random_model(seed, states=5, features=2, ending=ending, discount=discount)
+
+
+@pytest.mark.usefixtures("method")
+class TestBounds:
+    @settings(max_examples=40)
+    @given(seeds, st.integers(1, 5), st.sampled_from([1.0, 0.9, 0.05]), st.booleans())
+    def test_a_horizon_gives_the_best_of_all_histories(self, seed, horizon, discount, awkward):
+        model = awkward_model(seed) if awkward else noisy_model(seed, discount=discount)
+        found, best = solve(model, 1e-8, horizon=horizon), best_of_all_histories(model, horizon)
+        assert found.certified
+        assert found.value - 1e-10 <= best <= found.upper_bound + 1e-10
+        assert earned(model, found.policy, horizon) >= found.value - 1e-10
+
+    @settings(max_examples=25)
+    @given(seeds, st.sampled_from([1, 2, 7, 60]), st.sampled_from([None, 6]))
+    def test_bounds_hold_whenever_it_stops(self, seed, nodes, horizon):
+        model = noisy_model(seed, *[(0.0, 0.3), (0.7, 1.0)][seed % 2])
+        found, best = solve(model, nodes=nodes, horizon=horizon), best_of_all_histories(model, 6)
+        tail = 1e-10 if horizon else 0.3**6 / 0.7 * np.abs(model.reward).max()
+        assert found.value - tail <= best <= found.upper_bound + tail
+        assert found.upper_bound <= analysis.mdp_value(model, horizon) + 1e-10
+        assert earned(model, found.policy, horizon or 25) >= found.value - 1e-10
+        assert found.nodes <= nodes
+
+    @settings(max_examples=15)
+    @given(seeds, st.sampled_from([(0.0, 0.9), (0.15, 1.0)]))
+    def test_the_gap_closes_between_the_reactive_and_the_mdp_value(self, seed, kind):
+        model = noisy_model(seed, *kind)
+        found = solve(model, gap=1e-3)
+        assert found.certified
+        assert found.upper_bound - found.value <= 1e-3
+        assert found.upper_bound >= analysis.optimal_reactive(model).value - 1e-9
+        assert found.value <= analysis.mdp_value(model) + 1e-9
+        assert found.value - 1e-9 <= analysis.evaluate(model, found.policy.controller())
+        assert analysis.evaluate(model, found.policy.controller()) <= found.upper_bound + 1e-9
+
+    @settings(max_examples=80)
+    @given(seeds)
+    def test_loops_that_are_free_or_gain_or_lose(self, seed):
+        model = awkward_model(seed)
+        found = solve(model, nodes=300)
+        assert found.upper_bound >= analysis.optimal_reactive(model).value - 1e-9
+        assert found.value <= min(found.upper_bound, analysis.mdp_value(model) + 1e-9)
+        if AT_RANDOM not in found.policy.graph.action:
+            assert analysis.evaluate(model, found.policy.controller()) >= found.value - 1e-9
+
+    @pytest.mark.parametrize("horizon", [None, 12])
+    @pytest.mark.parametrize("scale", [2.0**-30, 2.0**30])
+    def test_units_change_nothing(self, scale, horizon):
+        model = noisy_model(3, ending=0.1)
+        scaled = model.replace(reward=model.reward * scale)
+        one, other = (solve(m, horizon=horizon, nodes=2000) for m in (model, scaled))
+        assert (other.value, other.upper_bound) == (one.value * scale, one.upper_bound * scale)
+        assert (other.certified, other.nodes) == (one.certified, one.nodes)
+        assert all(map(np.array_equal, one.policy.graph, other.policy.graph))
+
+    @pytest.mark.parametrize("horizon", [None, 200, 1000])
+    def test_tiger(self, horizon):
+        found = solve(tiger(), horizon=horizon)
+        assert found.certified
+        assert found.value == pytest.approx(19.37137, abs=1e-3 if horizon == 200 else 3e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "best"),
+    [
+        ("Corridor", {}, 0),
+        ("TMaze", {}, 3),
+        ("TMaze", {"length": 10_000}, 3),
+        ("TMaze", {"length": 150, "discount": 0.9, "step_reward": 0}, 4 * 0.9**151),
+        ("CheeseMaze", {}, -4.3),
+        ("ShortCorridor", {}, -3),
+    ],
+)
+def test_the_catalogue_is_solved_exactly(name, arguments, best):
+    env = gym.make(f"committed_gym/{name}-v0", **arguments)
+    for found in solve(model_of(env)), history_ceiling(model_of(env), env.unwrapped.horizon):
+        assert found.certified
+        assert [found.value, found.upper_bound] == pytest.approx([best, best], rel=1e-9, abs=1e-18)
+
+
+def test_a_known_start_is_as_good_as_seeing_the_state():
+    model = Model.from_maze(["S" + "." * 29, *["." * 30] * 28, "." * 29 + "G"])
+    assert solve(model).value == solve(model, horizon=10**9).value == -58
+
+
+def test_within_a_horizon_the_policy_counts_time():
+    """Waiting pays 1 a step. Leaving pays 5 once, so it is best on the last step alone."""
+    model = Model.from_table([[[(1.0, 0, 1.0, False)], [(1.0, 0, 5.0, True)]]], start=[1])
+    found = solve(model, horizon=4)
+    assert (found.value, [found.policy(0) for _ in range(4)]) == (8, [0, 0, 0, 1])
+    assert solve(model).value == math.inf
+
+
+def test_a_horizon_too_long_to_count_down_is_extrapolated():
+    model = Model.from_table([[[(1.0, 0, 1.0, False)], [(1.0, 0, -5.0, False)]]], start=[1])
+    found = solve(model, horizon=10**9)
+    assert (found.value, found.certified) == (10**9, True)
+
+
+def test_stages_that_stop_short_of_the_horizon_still_give_bounds():
+    found = history_ceiling(tiger(discount=1.0), 10**8)
+    assert -(10**10) <= found.value <= 10**8 <= found.upper_bound <= 10**9
+
+
+def test_hidden_rewards_that_cancel_are_not_a_free_loop():
+    stay = [[[(1.0, s, 1.0 - 2 * s, False)], [(1.0, s, -1.0, True)]] for s in (0, 1)]
+    found = solve(Model.from_table(stay, start=[0.5, 0.5], features=[0, 0]))
+    assert (found.value, found.certified) == (-1, True)
+
+
+def test_simulation_bears_out_the_floor():
+    model = noisy_model(5, ending=0.1)
+    found, env, returns = solve(model, gap=0.01), ModelEnv(model), []
+    for episode in range(3000):
+        observation, total, ended = env.reset(seed=episode)[0], 0.0, False
+        found.policy.reset()
+        while not ended:
+            observation, reward, ended, _, _ = env.step(found.policy(observation))
+            total += reward
+        returns.append(total)
+    error = 4 * np.std(returns) / math.sqrt(len(returns))
+    assert found.value - error <= np.mean(returns) <= found.upper_bound + error
+
+
+def test_the_policy_is_saved_with_its_model(tmp_path):
+    model = tiger()
+    solve(model, gap=0.01).policy.save(tmp_path / "tiger")
+    policy = HistoryPolicy.load(tmp_path / "tiger")
+    nothing, left = (model.feature_names.index(name) for name in ("nothing", "left"))
+    assert [policy(seen) for seen in (nothing, left, left)] == [0, 0, 2]
+    assert policy.belief.max() == pytest.approx(0.85**2 / (0.85**2 + 0.15**2))
+
+
+def test_an_impossible_observation_is_named():
+    model = tiger()
+    policy, nothing = solve(model, gap=0.01).policy, model.feature_names.index("nothing")
+    with pytest.raises(ValueError, match=r"\(left\) is impossible at the start"):
+        policy(model.feature_names.index("left"))
+    policy(nothing)
+    with pytest.raises(ValueError, match=r"\(nothing\) is impossible after action listen"):
+        policy(nothing)
+    with pytest.raises(ValueError, match="whole numbers from 0 to 3"):
+        policy(17)
+
+
+def hard_model():
+    return random_model(0, states=40, features=3, actions=3, successors=4, ending=0, discount=0.98)
+
+
+def test_a_search_that_fills_its_memory_returns_its_bounds(monkeypatch):
+    roomy = solve(hard_model(), nodes=5000)
+    monkeypatch.setattr(findings, "MEMORY", 1_500_000)
+    tight = solve(hard_model())
+    assert not tight.certified
+    assert tight.value <= roomy.upper_bound
+    assert roomy.value <= tight.upper_bound < analysis.mdp_value(hard_model())
+    assert analysis.evaluate(hard_model(), tight.policy.controller()) >= tight.value - 1e-9
+
+
+def test_the_clock_and_ctrl_c_stop_it():
+    assert not analysis.optimal_history(hard_model(), seconds=0.05).certified
+    threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+    began = time.process_time()
+    with pytest.raises(KeyboardInterrupt):
+        analysis.optimal_history(hard_model(), seconds=60)
+    assert time.process_time() - began < 10
+
+
+@pytest.mark.parametrize(
+    "bad", [{"gap": -1}, {"seconds": "ten"}, {"horizon": 0}, {"nodes": 0}, {"gap": math.nan}]
+)
+def test_bad_arguments_are_named(bad):
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        analysis.optimal_history(tiger(), **bad)
