@@ -12,7 +12,6 @@ from scipy import stats
 from committed_agents import CommittedQ, Decay, RegularQ, SarsaLambda, train
 from committed_agents._support import streams
 from committed_agents.tabular import escape
-from committed_agents.tabular.lanes import trainer as lanes
 from committed_gym import Model, ModelEnv, analysis, model_of
 from committed_gym.wrappers import ChangeMemory
 from helpers import endless_env, ignore, make, opaque, shifted
@@ -36,7 +35,7 @@ REFERENCE = [
 @pytest.mark.parametrize(("length", "agent", "shares"), REFERENCE)
 def test_the_authors_corridor_curves(length, agent, shares):
     env, steps = make("Corridor", length=length), [10, 30, 100, 300, 1000]
-    run = train(agent(), env, steps=1000, seeds=20_000, checkpoints=steps)
+    run = train(agent(initial_noise=0.1), env, steps=1000, seeds=20_000, checkpoints=steps)
     assert run.optimal.mean(axis=0) == pytest.approx(shares, abs=0.02)
 
 
@@ -54,7 +53,7 @@ def test_kernel_and_loop_give_the_same_table_on_deterministic_models(
     behavior = np.random.default_rng(seed).dirichlet(np.ones(made.n_actions), made.n_features)
     options = [
         {},
-        {"initial_noise": 0},
+        {"initial_noise": 0.1},
         {"behavior": behavior},
         {"escape": False, "epsilon": 0.5},
         {"discount": 0.5},
@@ -63,25 +62,6 @@ def test_kernel_and_loop_give_the_same_table_on_deterministic_models(
     assert np.array_equal(
         train(agent, env, 400, [seed, 2**63 - 1]).q, loop_tables(agent, env, 400, [seed, 2**63 - 1])
     )
-
-
-@pytest.mark.parametrize(
-    ("agent", "env", "seeds"),
-    [
-        (CommittedQ(initial_noise=0), make("Corridor", discount=0.9, horizon=30), 130),
-        (CommittedQ(), make("MemoryTMaze", length=3), 130),
-        (RegularQ(), ModelEnv(random_model(0), horizon=4), 20),
-        (CommittedQ(behavior=[[0.2, 0.8]] * 3), ModelEnv(random_model(0, 20, successors=70)), 20),
-        (CommittedQ(), make("TMaze"), 2),
-    ],
-    ids=["masked", "indexed", "padded", "ragged", "lone"],
-)
-def test_every_specialised_loop_matches_the_general_one(agent, env, seeds, monkeypatch):
-    general = train(agent, env, 1000, seeds)
-    monkeypatch.setattr(lanes, "_WORTH_COMPILING", 0)
-    special = train(agent, env, 1000, seeds)
-    assert np.array_equal(special.q, general.q)
-    assert np.array_equal(special.returns, general.returns)
 
 
 @both_agents
@@ -129,29 +109,32 @@ def test_three_steps_worked_by_hand(path):
         for step_size, weight in zip((1 / 2, 1 / 3, 1 / 4), weights, strict=True):
             q += step_size * weight * (1 + 0.5 * q - q)
         for schedule in Decay(1, 0.25), Decay(1, 0.5, over=1):
-            run = train(agent(step_size=schedule, initial_noise=0), env, 3)
+            run = train(agent(step_size=schedule), env, 3)
             assert run.q[0, 0, 0] == pytest.approx(q)
 
 
 def test_q_starts_as_normal_noise_and_the_first_action_is_uniform():
     env = endless_env(reward=100, actions=2)
-    start = train(CommittedQ(step_size=0), env, 1, 5000).q[:, 0]
+    start = train(CommittedQ(step_size=0, initial_noise=0.1), env, 1, 5000).q[:, 0]
     assert stats.kstest(start.ravel(), "norm", (0, 0.1)).pvalue > 0.01
-    first = train(CommittedQ(epsilon=0), env, 1, 5000).q[:, 0].argmax(axis=1)
+    first = train(CommittedQ(epsilon=0, initial_noise=0.1), env, 1, 5000).q[:, 0].argmax(axis=1)
     assert np.mean(first == start.argmax(axis=1)) == pytest.approx(0.5, abs=0.03)
 
 
 def test_epsilon_is_the_chance_of_a_uniform_action_and_ties_are_random():
     env = endless_env(reward=0, actions=4)
-    taken = np.bincount(actions_of(RegularQ(step_size=0, epsilon=0.4), env, 8000)) / 8000
+    taken = (
+        np.bincount(actions_of(RegularQ(step_size=0, epsilon=0.4, initial_noise=1), env, 8000))
+        / 8000
+    )
     assert sorted(taken) == pytest.approx([0.1, 0.1, 0.1, 0.7], abs=0.02)
-    tied = np.bincount(actions_of(RegularQ(initial_noise=0, epsilon=0), env, 8000)) / 8000
+    tied = np.bincount(actions_of(RegularQ(epsilon=0), env, 8000)) / 8000
     assert tied == pytest.approx([0.25] * 4, abs=0.02)
 
 
 def test_an_action_is_drawn_after_the_update():
     agent, env = (
-        RegularQ(step_size=1, epsilon=0, initial_noise=0),
+        RegularQ(step_size=1, epsilon=0),
         endless_env(reward=-1, actions=2),
     )
     assert all(len(set(actions_of(agent, env, 2, seed))) == 2 for seed in range(20))
@@ -191,36 +174,24 @@ def test_the_discount_comes_from_the_model_under_any_wrapper_and_is_otherwise_09
     assert (wrapped.q[0, 0, 0], wrapped.returns[0, -1]) == pytest.approx((2, 1.75))
 
 
-def holds(walls, count, limit=10**6):
+def holds(count, mark=escape.UNKNOWN, limit=10**6):
+    """How long each of some holds lasts, at a horizon of 20, if the observation never changes."""
     lengths = []
     for _ in range(count):
-        lengths.append(
-            next(
-                n
-                for n in range(1, limit + 1)
-                if walls.release(0, 0, n, False, n == limit) or n == limit
-            )
-        )
-    return lengths
+        for held in range(1, limit + 1):
+            mark, lets_go = escape.advance(mark, held, False, held == limit, 20)
+            if lets_go:
+                break
+        lengths.append(held)
+    return lengths, mark
 
 
 def test_the_escape_rule_step_by_step():
-    assert holds(escape.Walls((1, 1), 20), 10) == [10, 1, 2, 1, 4, 1, 1, 1, 8, 1]
-    walls = escape.Walls((1, 1), 20)
-    assert holds(walls, 2, limit=9) == [9, 9]  # truncation alone marks nothing
-    assert holds(walls, 4) + holds(walls, 1, limit=2) + holds(walls, 4) == [
-        10,
-        1,
-        2,
-        1,
-        2,
-        1,
-        1,
-        1,
-        8,
-    ]
-    walls.release(0, 0, 1, True, False)
-    assert holds(walls, 2, limit=500) == [500, 500]
+    assert holds(10)[0] == [10, 1, 2, 1, 4, 1, 1, 1, 8, 1]
+    assert holds(2, limit=9) == ([9, 9], escape.UNKNOWN)  # truncation alone marks nothing
+    assert holds(1, mark=4, limit=2) == ([2], 5)
+    assert escape.advance(5, 1, True, False, 20)[0] == escape.FREE
+    assert holds(2, escape.FREE, limit=500) == ([500, 500], escape.FREE)
 
 
 @given(st.integers(0, 10**6), st.integers(1, 16))

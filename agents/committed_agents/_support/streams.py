@@ -1,8 +1,8 @@
 """Counter-based random numbers: each is a hash of the seed, its purpose and a counter.
 
-No generator has a state, so the readable loop and the kernel draw the same numbers, in any order
-and in any grouping of seeds. Seed and counter are hashed apart before they are combined. Otherwise
-one seed's stream would be another's, shifted or permuted.
+No generator has a state, so Python, the compiled loop and the lanes draw the same numbers, in any
+order and any grouping of seeds. Seed and counter are hashed apart before they are combined.
+Otherwise one seed's stream would be another's, shifted or permuted.
 """
 
 from collections.abc import Sequence
@@ -14,9 +14,14 @@ from numpy.typing import NDArray
 from committed_gym._support.checks import Floats
 from committed_gym._support.sampling import GOLDEN, UNIT, mix
 
-ACTION, TRANSITION, START, TABLE, TRAINING_ENV, SCORING_ENV, LIBRARY = range(7)
+TABLE, TRAINING_ENV, SCORING_ENV, LIBRARY = range(3, 7)
+#: The index of the `step_word` from which a model draws. An agent's words count up from 0.
+MODEL = -1
 _PURPOSES = 8
 _SALT = np.uint64(0xD1B54A32D192ED03)
+_HALF, _LOW = np.uint64(32), np.uint64(0xFFFFFFFF)
+# Even, so that adding a multiple of a word's lower half to the word can be undone.
+_FIRST, _SECOND = np.uint64(0xD2511F52), np.uint64(0xCD9E8D56)
 
 #: Seeds are whole numbers from 0 to this.
 MAX_SEED = 2**63 - 1
@@ -33,14 +38,27 @@ def word(key: Any, purpose: int, counter: Any) -> Any:
     return mix(key ^ mix(np.uint64(counter * _PURPOSES + purpose) * GOLDEN))
 
 
+def step_word(key: Any, step: Any, index: Any) -> Any:
+    """Like `word`, for the draws within a step of training.
+
+    All seeds share the hash of the step. What is left for each seed multiplies only 32 bits by 32,
+    which every SIMD instruction set can do.
+    """
+    bits = key ^ mix(np.uint64(step) * GOLDEN + np.uint64(index - MODEL) * _SALT)
+    bits = bits + (bits & _LOW) * _FIRST
+    bits = bits ^ (bits >> _HALF)
+    bits = bits + (bits & _LOW) * _SECOND
+    return bits ^ (bits >> _HALF)
+
+
 def high(bits: Any) -> Any:
     """A word's upper half, as a uniform number below 1."""
-    return np.int64(bits >> np.uint64(32)) * UNIT
+    return np.int64(bits >> _HALF) * UNIT
 
 
 def low(bits: Any) -> Any:
     """A word's lower half, as a uniform number below 1."""
-    return np.int64(bits & np.uint64(0xFFFFFFFF)) * UNIT
+    return np.int64(bits & _LOW) * UNIT
 
 
 def derived_seed(seed: int, purpose: int, counter: int = 0) -> int:

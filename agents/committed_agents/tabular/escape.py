@@ -13,33 +13,12 @@ from committed_gym.model import Model
 UNKNOWN, FREE = 0, -1
 
 
-def patience_for(horizon: int) -> int:
-    """Half the horizon, rounded up."""
-    return (horizon + 1) // 2
-
-
-def advance(mark: int, held: int, left: bool, truncated: bool, patience: int) -> tuple[int, bool]:
+def advance(mark: int, held: int, left: bool, truncated: bool, horizon: int) -> tuple[int, bool]:
     """A pair's mark after `held` steps of it, and whether to let go. It has no branches."""
     stuck = mark > UNKNOWN
     hold = mark if mark & (mark - 1) == 0 else 1
-    release = (mark != FREE) & (held >= (hold if stuck else patience))
+    release = (mark != FREE) & (held >= (hold if stuck else (horizon + 1) >> 1))
     return FREE if left else mark + (release | (stuck & truncated)), release
-
-
-class Walls:
-    """The marks of one learner."""
-
-    def __init__(self, shape: tuple[int, int], horizon: int) -> None:
-        self.marks = [[UNKNOWN] * shape[1] for _ in range(shape[0])]
-        self.patience = patience_for(horizon)
-
-    def release(self, feature: int, action: int, held: int, left: bool, truncated: bool) -> bool:
-        """Take note of a step, and say whether to draw a new action."""
-        marks = self.marks[feature]
-        if marks[action] == FREE:
-            return False
-        marks[action], release = advance(marks[action], held, left, truncated, self.patience)
-        return release
 
 
 def may_stick(model: Model, horizon: int) -> bool:
@@ -50,6 +29,6 @@ def may_stick(model: Model, horizon: int) -> bool:
         return True
     leap = np.full(end + 1, end)
     leap[rows] = model.next_state[stays] * model.n_actions + model.action[stays]
-    for _ in range(patience_for(horizon).bit_length() - 1):
+    for _ in range(((horizon + 1) >> 1).bit_length() - 1):
         leap = leap[leap]
     return bool((leap != end).any())

@@ -1,42 +1,35 @@
-"""Committed Q-learning (EVM Algorithm 1), and ordinary Q-learning as its special case.
+"""Committed Q-learning (EVM Algorithm 1), and ordinary Q-learning as its special case."""
 
-`QLearning.learn` is the specification. The kernel is tested against it.
-"""
-
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
 from committed_agents._support import streams
-from committed_agents.protocol import (
-    Report,
-    TablePolicy,
-    check_table,
-    discrete_spaces,
-    learning_discount,
-)
+from committed_agents.protocol import check_table
 from committed_agents.tabular import escape
-from committed_agents.tabular.schedules import Decay, check_schedule, coefficients, decayed
+from committed_agents.tabular.agent import TabularAgent
+from committed_agents.tabular.choices import drawn, epsilon_greedy, highest
+from committed_agents.tabular.now import Now
+from committed_agents.tabular.schedules import Decay, Schedule, check_schedule
+from committed_agents.tabular.tables import Entries, Tables
 from committed_gym._support import checks
-from committed_gym._support.checks import Floats, Ints
-from committed_gym.task import Env, episode_limit
+from committed_gym.task import Env
 
 
 @dataclass(frozen=True)
-class QLearning:
-    """The settings and the loop that `CommittedQ` and `RegularQ` share."""
+class QLearning(TabularAgent):
+    """The settings and the rule that `CommittedQ` and `RegularQ` share."""
 
-    step_size: float | Decay = Decay(0.1, 0.01)
+    step_size: Schedule = Decay(0.1, 0.01)
     """The step size α."""
-    epsilon: float | Decay = Decay(0.2, 0.02)
+    epsilon: Schedule = Decay(0.2, 0.02)
     """The chance of a uniform action. The paper's ε, the chance of the other action, is half."""
     behavior: Sequence[Sequence[float]] | None = None
     """A fixed distribution over actions for each feature, in place of ε-greedy."""
-    initial_noise: float = 0.1
-    """Q starts at this times a standard normal number."""
+    initial_noise: float = 0.0
+    """Q starts at this times a standard normal number. The paper's experiment has 0.1."""
     discount: float | None = None
     """By default the env's own discount, or 0.99 if it has none."""
     escape: bool = True
@@ -44,42 +37,46 @@ class QLearning:
 
     committed: ClassVar[bool]
 
-    def learn(self, env: Env, *, steps: int, seed: int, report: Report) -> TablePolicy:
-        """Run Algorithm 1 through the Gymnasium API."""
-        first_z, first_u, shape = discrete_spaces(env)
-        q = self.initial_tables([seed], shape)[0].tolist()
-        behavior = None if self.behavior is None else self.cumulative_behavior(env).tolist()
-        discount = learning_discount(env, self.discount)
-        walls = escape.Walls(shape, episode_limit(env)) if self.escape and self.committed else None
+    def tables(self, observations: int, actions: int) -> Entries:
+        """Q, the escape rule's marks, and the action that is held: for how long, at what weight."""
+        marked = observations if self.committed and self.escape else 0
+        return {
+            "q": np.zeros((observations, actions)),
+            "marks": np.full((marked, actions), escape.UNKNOWN),
+            "behavior": np.reshape(self.behavior or (), (-1, actions)),
+            "action": 0,
+            "held": 0,
+            "weight": 1.0,
+        }
 
-        def choose(z: int, explore: bool, pick: float) -> int:
-            if behavior is not None:
-                return bisect_right(behavior[z], pick)
-            best = max(q[z])
-            candidates = [u for u, value in enumerate(q[z]) if explore or not value < best]
-            return candidates[int(pick * len(candidates))]
+    def act(self, tables: Tables, observation: int, now: Now) -> int:
+        """Lines 8 to 10: the action that is held, or else a new one."""
+        if tables.held:
+            return tables.action  # type: ignore[no-any-return]
+        explore, pick = now.random() < now.value(self.epsilon), now.random()
+        if len(tables.behavior):
+            return drawn(tables.behavior[observation], pick)
+        return epsilon_greedy(tables.q[observation], explore or now.step == 0, pick)
 
-        def policy() -> TablePolicy:
-            return TablePolicy(q, first_z, first_u)
+    def update(
+        self, tables: Tables, observation: int, action: int, reward: float, following: int, now: Now
+    ) -> None:
+        """Lines 5 and 6, and the test of line 9."""
+        future = 0.0 if now.terminated else now.discount * highest(tables.q[following])
+        error = reward + future - tables.q[observation, action]
+        tables.q[observation, action] += now.value(self.step_size) * tables.weight * error
 
-        draws = self._draws(steps, seed)
-        z = int(env.reset(seed=streams.derived_seed(seed, streams.TRAINING_ENV))[0]) - first_z
-        u, held, weight = choose(z, True, next(draws)[-1]), 0, 1.0
-        for t, step_size, explore, pick in draws:
-            observation, reward, terminated, truncated, _ = env.step(u + first_u)
-            next_z, held = int(observation) - first_z, held + 1
-            future = 0.0 if terminated else discount * max(q[next_z])
-            q[z][u] += step_size * weight * (float(reward) + future - q[z][u])
-
-            left = terminated or next_z != z
-            escapes = walls is not None and walls.release(z, u, held, left, truncated)
-            z = int(env.reset()[0]) - first_z if terminated or truncated else next_z
-            if left or truncated or escapes or not self.committed:  # line 9
-                u, held, weight = choose(z, explore, pick), 0, 1.0
+        if self.committed:
+            held, left, lets_go = tables.held + 1, now.terminated or following != observation, False
+            mark = tables.marks[observation, action] if self.escape else escape.FREE
+            if mark != escape.FREE:
+                mark, lets_go = escape.advance(mark, held, left, now.truncated, now.horizon)
+                tables.marks[observation, action] = mark
+            if left or now.truncated or lets_go:
+                tables.held, tables.weight = 0, 1.0
             else:
-                weight *= discount
-            report(t, policy)
-        return policy()
+                tables.action, tables.held = action, held
+                tables.weight *= now.discount
 
     def __post_init__(self) -> None:
         check_schedule("step_size", self.step_size)
@@ -89,50 +86,52 @@ class QLearning:
         if self.discount is not None:
             checks.real("discount", self.discount, 0, 1)
         if self.behavior is not None:
-            if checks.distributions("behavior", self.behavior).ndim != 2:
+            if (chances := checks.distributions("behavior", self.behavior)).ndim != 2:
                 raise ValueError(f"behavior must have a row for each feature, got {self.behavior}")
-            rows = tuple(tuple(row) for row in checks.floats("behavior", self.behavior).tolist())
-            object.__setattr__(self, "behavior", rows)
+            object.__setattr__(self, "behavior", tuple(map(tuple, chances.tolist())))
 
     def check(self, env: Env, steps: int) -> None:
-        """Raise unless the spaces are discrete and `behavior` fits them."""
-        discrete_spaces(env)
+        """Raise unless the spaces are finite and `behavior` fits them."""
+        super().check(env, steps)
         if self.behavior is not None:
-            self.cumulative_behavior(env)
+            check_table("behavior", np.shape(self.behavior), env)
 
-    def initial_tables(self, seeds: Sequence[int] | Ints, shape: tuple[int, int]) -> Floats:
-        """Q before the first step, for each seed."""
-        noise = streams.normals(streams.keys_of(seeds), shape[0] * shape[1])
-        return self.initial_noise * noise.reshape(len(seeds), *shape) + 0.0
-
-    def cumulative_behavior(self, env: Env) -> Floats:
-        """The running sums of each row of `behavior`."""
-        table = checks.floats("behavior", self.behavior or ())
-        check_table("behavior", table.shape, env)
-        sums: Floats = table.cumsum(axis=1)
-        return sums / sums[:, -1:]
-
-    def _draws(self, steps: int, seed: int) -> Iterator[tuple[int, float, bool, float]]:
-        """For t = 0 to `steps`: t, the step size, whether to explore, and a uniform number."""
-        key = streams.keys_of([seed])
-        for first in range(0, steps + 1, 4096):
-            t = np.arange(first, min(first + 4096, steps + 1))
-            bits = streams.word(key, streams.ACTION, t)
-            step_size = decayed(*coefficients(self.step_size, steps), t)
-            explore = streams.high(bits) < decayed(*coefficients(self.epsilon, steps), t)
-            columns = t, step_size, explore, streams.low(bits)
-            yield from zip(*(column.tolist() for column in columns), strict=True)
+    def _randomize(self, stacks: Entries, seeds: Sequence[int]) -> None:
+        if self.initial_noise:
+            noise = streams.normals(streams.keys_of(seeds), stacks["q"][0].size)
+            stacks["q"] += self.initial_noise * noise.reshape(stacks["q"].shape)
 
 
 @dataclass(frozen=True)
 class CommittedQ(QLearning):
-    """Q-learning that keeps its action until the feature changes."""
+    """Q-learning that keeps its action until the feature changes: EVM's Algorithm 1.
+
+    Args:
+        step_size: The step size α: a number, a `Decay` or a `PowerDecay`.
+        epsilon: The chance of a uniform action, in the same forms.
+        behavior: A fixed distribution over actions for each feature, in place of ε-greedy.
+        initial_noise: Q starts at this times a standard normal number.
+        discount: By default the env's own discount, or 0.99 if it has none.
+        escape: Let go of a committed action that seems to be walking into a wall.
+
+    >>> CommittedQ(epsilon=0.1).step_size
+    Decay(start=0.1, end=0.01, over=None)
+    """
 
     committed: ClassVar[bool] = True
 
 
 @dataclass(frozen=True)
 class RegularQ(QLearning):
-    """Ordinary Q-learning, which draws a new action at every step."""
+    """Ordinary Q-learning, which draws a new action at every step.
+
+    Args:
+        step_size: The step size α: a number, a `Decay` or a `PowerDecay`.
+        epsilon: The chance of a uniform action, in the same forms.
+        behavior: A fixed distribution over actions for each feature, in place of ε-greedy.
+        initial_noise: Q starts at this times a standard normal number.
+        discount: By default the env's own discount, or 0.99 if it has none.
+        escape: Has no effect, since no action is held.
+    """
 
     committed: ClassVar[bool] = False

@@ -1,26 +1,59 @@
-"""Sarsa(λ), the classic answer to aliased states. It uses the public agent protocol alone."""
+"""Sarsa(λ), the classic answer to aliased states."""
 
-import random
 from dataclasses import dataclass
 
-from committed_agents.protocol import Report, TablePolicy, discrete_spaces, learning_discount
-from committed_agents.tabular.schedules import Decay, check_schedule, coefficients, decayed
+import numpy as np
+
+from committed_agents.tabular import traces
+from committed_agents.tabular.agent import TabularAgent
+from committed_agents.tabular.choices import epsilon_greedy
+from committed_agents.tabular.now import Now
+from committed_agents.tabular.schedules import Decay, Schedule, check_schedule
+from committed_agents.tabular.tables import Entries, Tables
 from committed_gym._support import checks
-from committed_gym.task import Env
 
 
 @dataclass(frozen=True)
-class SarsaLambda:
-    """On-policy learning with replacing traces, which leans on real returns more than on Q."""
+class SarsaLambda(TabularAgent):
+    """On-policy learning with replacing traces, which leans on real returns more than on Q.
+
+    Args:
+        trace_decay: λ: 0 gives one-step Sarsa, and 1 comes close to Monte Carlo.
+        step_size: The step size α: a number, a `Decay` or a `PowerDecay`.
+        epsilon: The chance of a uniform action, in the same forms.
+        discount: By default the env's own discount, or 0.99 if it has none.
+    """
 
     trace_decay: float = 0.9
-    """λ: 0 gives one-step Sarsa, and 1 comes close to Monte Carlo."""
-    step_size: float | Decay = Decay(0.1, 0.01)
-    """The step size α."""
-    epsilon: float | Decay = Decay(0.2, 0.02)
-    """The chance of a uniform action."""
+    step_size: Schedule = Decay(0.1, 0.01)
+    epsilon: Schedule = Decay(0.2, 0.02)
     discount: float | None = None
-    """By default the env's own discount, or 0.99 if it has none."""
+
+    def tables(self, observations: int, actions: int) -> Entries:
+        """Q, its traces, and the action for the next step."""
+        return {"q": np.zeros((observations, actions)), "action": 0} | traces.empty(observations)
+
+    def act(self, tables: Tables, observation: int, now: Now) -> int:
+        """The action that `update` chose, except at the start of an episode."""
+        return self.choose(tables, observation, now) if now.first else tables.action
+
+    def update(
+        self, tables: Tables, observation: int, action: int, reward: float, following: int, now: Now
+    ) -> None:
+        """Choose the next action, and move the traced values toward its value."""
+        future = 0.0
+        if not now.terminated:
+            tables.action = self.choose(tables, following, now)
+            future = now.discount * tables.q[following, tables.action]
+        if now.first:
+            tables.traced = 0
+        change = now.value(self.step_size) * (reward + future - tables.q[observation, action])
+        traces.spread(tables, observation, action, change, now.discount * self.trace_decay)
+
+    def choose(self, tables: Tables, observation: int, now: Now) -> int:
+        """An ε-greedy action."""
+        explore = now.random() < now.value(self.epsilon)
+        return epsilon_greedy(tables.q[observation], explore, now.random())
 
     def __post_init__(self) -> None:
         checks.real("trace_decay", self.trace_decay, 0, 1)
@@ -28,52 +61,3 @@ class SarsaLambda:
         check_schedule("epsilon", self.epsilon)
         if self.discount is not None:
             checks.real("discount", self.discount, 0, 1)
-
-    def learn(self, env: Env, *, steps: int, seed: int, report: Report) -> TablePolicy:
-        """Learn from a table of zeros. The runner has seeded the env."""
-        first_z, first_u, (rows, actions) = discrete_spaces(env)
-        q = [[0.0] * actions for _ in range(rows)]
-        discount = learning_discount(env, self.discount)
-        step_size, epsilon = coefficients(self.step_size, steps), coefficients(self.epsilon, steps)
-        uniform = random.Random(seed).random
-        fade = discount * self.trace_decay
-
-        def choose(z: int, t: int) -> int:
-            if uniform() < decayed(*epsilon, t):
-                return int(uniform() * actions)
-            row = q[z]
-            if row.count(best := max(row)) == 1:
-                return row.index(best)
-            ties = [u for u, value in enumerate(row) if not value < best]
-            return ties[int(uniform() * len(ties))]
-
-        def policy() -> TablePolicy:
-            return TablePolicy(q, first_z, first_u)
-
-        # A replacing trace is fade^age, for a feature's latest action only. The oldest comes first.
-        traces: dict[int, tuple[int, int]] = {}
-        weights = [1.0]
-        while weights[-1] > 1e-8 and len(weights) <= min(steps, 10**6):
-            weights.append(weights[-1] * fade)
-
-        z = int(env.reset()[0]) - first_z
-        u = choose(z, 0)
-        for t in range(1, steps + 1):
-            observation, reward, terminated, truncated, _ = env.step(u + first_u)
-            next_z = int(observation) - first_z
-            next_u = choose(next_z, t)
-            future = 0.0 if terminated else discount * q[next_z][next_u]
-            change = decayed(*step_size, t) * (float(reward) + future - q[z][u])
-            traces.pop(z, None)
-            traces[z] = u, t
-            if t - traces[oldest := next(iter(traces))][1] >= len(weights):
-                del traces[oldest]
-            for feature, (action, when) in traces.items():
-                q[feature][action] += change * weights[t - when]
-            z, u = next_z, next_u
-            if terminated or truncated:
-                traces.clear()
-                z = int(env.reset()[0]) - first_z
-                u = choose(z, t)
-            report(t, policy)
-        return policy()

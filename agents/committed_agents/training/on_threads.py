@@ -1,29 +1,53 @@
-"""Runs a job on the compiled kernel: batches of seeds, on threads."""
+"""Runs a `TabularAgent` on a model in compiled form: batches of seeds, on threads."""
 
+import contextlib
 import threading
+import time
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from typing import Any
 
 import numpy as np
 
+from committed_agents._support import streams
 from committed_agents.results.run import Run
-from committed_agents.tabular.lanes.trainer import Lanes, Trainer
-from committed_agents.tabular.q_learning import QLearning
-from committed_agents.training.exact_scores import Codes, Scorer, best_value, encode
+from committed_agents.tabular import mistakes
+from committed_agents.tabular.agent import TabularAgent, checked_policy, first_tables
+from committed_agents.tabular.start import Start
+from committed_agents.training.chance import seeded_globals
+from committed_agents.training.exact import Codes, Scorer, encode, is_exact
 from committed_agents.training.job import Job
-from committed_agents.training.scoring import finite
+from committed_gym._support.checks import Floats
 from committed_gym._support.progress import Progress
+from committed_gym.policies import TablePolicy
 
-# Compiled code cannot be interrupted, so one call updates about this many entries of Q.
-_CALL = 2 * 10**7
-# A batch's limits on seeds, on the entries of its tables, and on the words that await scoring.
-_BATCH_SEEDS, _BATCH_CELLS, _WAITING = 4096, 10**6, 10**6
+# Compiled code cannot be interrupted, so one call takes about this many seconds.
+_CALL = 0.1
+# A batch's limits on seeds, on the bytes of its tables, and on the words that await scoring.
+_BATCH_SEEDS, _BATCH_BYTES, _WAITING = 4096, 2 * 10**7, 10**6
+
+
+def compiles(job: Job) -> bool:
+    """Whether `execute` can take a job. To find that out, it compiles the agent."""
+    agent = job.agent
+    if not isinstance(agent, TabularAgent) or job.task.model is None:
+        return False
+    if type(agent).learn is not TabularAgent.learn:
+        return False
+    start = Start(agent, job.source.sample, job.steps, _seeded)
+    if not _is_greedy_in_q(agent):
+        # A policy may fail on tables that hold nothing yet. Its errors show at a checkpoint.
+        with contextlib.suppress(Exception), np.errstate(all="ignore"):
+            if not is_exact(agent.policy(first_tables(agent, start.shape, 0)), job.task):
+                return False
+    return _engine(start, job) is not None
 
 
 def execute(job: Job, workers: int, progress: Progress) -> Run:
     """Train and score every seed."""
     work = _Work(job)
-    width, seeds = work.trainer.width, len(job.seeds)
-    most = min(_BATCH_SEEDS, _BATCH_CELLS // work.q[0].size + 1)
+    width, seeds = work.engine.width, len(job.seeds)
+    each = sum(np.asarray(table).nbytes for table in work.start.entries.values()) + 1
+    most = min(_BATCH_SEEDS, _BATCH_BYTES // each + 1)
     count = -(-seeds // (most * workers)) * workers
     size = -(-seeds // (count * width)) * width
     pool = ThreadPoolExecutor(workers)
@@ -38,53 +62,110 @@ def execute(job: Job, workers: int, progress: Progress) -> Run:
     finally:
         work.stopped.set()
         pool.shutdown(wait=False, cancel_futures=True)
-    finite(float(np.abs(work.returns).max()))
-    best = work.scorer.best
-    optimal = None if best is None else work.optimal
-    return job.run(returns=work.returns, optimal=optimal, best=best, exact=True, q=work.q)
+    if work.q is not None:
+        return job.run(work.returns, q=work.q)
+    if all(type(policy) is TablePolicy for policy in work.policies):
+        features = work.start.model.n_features
+        return job.run(work.returns, q=np.array([policy.q[:features] for policy in work.policies]))
+    return job.run(work.returns, policies=[p.named(job.source.sample) for p in work.policies])
+
+
+def _seeded(seed: int) -> contextlib.AbstractContextManager[None]:
+    return seeded_globals(streams.derived_seed(seed, streams.TRAINING_ENV, 2))
+
+
+def _engine(start: Start, job: Job) -> Any:
+    from committed_agents.tabular.engine import engine_for  # which loads numba
+
+    return engine_for(start, len(job.seeds))
+
+
+def _is_greedy_in_q(agent: TabularAgent) -> bool:
+    """Whether all seeds' policies can be read from their tables at once."""
+    return type(agent).policy is TabularAgent.policy
 
 
 class _Work:
     """What the threads share. Each batch writes only its own rows of the results."""
 
     def __init__(self, job: Job) -> None:
-        model, seeds = job.source.model, len(job.seeds)
-        assert model is not None
-        assert isinstance(job.agent, QLearning)
-        self.job = job
-        self.trainer = Trainer(job.agent, job.source.sample, model, job.steps, seeds)
-        self.scorer = Scorer(model, self.trainer.job.horizon, best_value(model))
+        assert isinstance(job.agent, TabularAgent)
+        self.job, self.agent, seeds = job, job.agent, len(job.seeds)
+        self.start = Start(job.agent, job.source.sample, job.steps, _seeded)
+        self.engine = _engine(self.start, job)
+        self.scorer = Scorer(job.task)
         self.returns = np.empty((seeds, len(job.checkpoints)))
-        self.optimal = np.empty(self.returns.shape, dtype=bool)
-        self.q = np.empty((seeds, model.n_features, model.n_actions))
+        shape = seeds, self.start.model.n_features, self.start.model.n_actions
+        self.q = np.empty(shape) if _is_greedy_in_q(job.agent) else None
+        self.policies: list[Any] = [None] * seeds if self.q is None else []
         self.done: dict[int, int] = {}
         self.stopped = threading.Event()
 
-    def train(self, batch: slice) -> None:
-        lanes = Lanes(self.trainer, self.job.seeds[batch])
-        waiting: list[Codes] = []
-        for index, checkpoint in enumerate(self.job.checkpoints.tolist(), start=1):
-            waiting.append(self._advance(lanes, batch, checkpoint))
-            if index == len(self.job.checkpoints) or len(waiting) * waiting[0].size >= _WAITING:
-                returns, optimal = self.scorer(np.array(waiting), self._pause)
+    def train(self, rows: slice) -> None:
+        batch = _Paced(self, rows)
+        checkpoints, waiting = self.job.checkpoints.tolist(), []
+        for index, checkpoint in enumerate(checkpoints, start=1):
+            batch.advance(checkpoint)
+            if self.q is None:
+                self.returns[rows, index - 1] = self._scores(batch.policies())
+                continue
+            waiting.append(batch.codes())
+            if index == len(checkpoints) or len(waiting) * waiting[0].size >= _WAITING:
                 columns = slice(index - len(waiting), index)
-                self.returns[batch, columns], self.optimal[batch, columns] = returns.T, optimal.T
+                self.returns[rows, columns] = self.scorer.tables(np.array(waiting), self.pause).T
                 waiting.clear()
-        self._advance(lanes, batch, self.job.steps)
-        self.q[batch] = lanes.tables()
+        batch.advance(self.job.steps)
+        if self.q is None:
+            self.policies[rows] = batch.policies()
+        else:
+            batch.codes()
+            self.q[rows] = batch.seeds.q()
 
-    def _advance(self, lanes: Lanes, batch: slice, step: int) -> Codes:
-        stride = _CALL // (lanes.count * self.q.shape[2]) + 1
-        while lanes.step < step:
-            self._pause()
-            lanes.advance(min(step, lanes.step + stride))
-            self.done[batch.start] = lanes.count * lanes.step
-        codes = encode(np.ascontiguousarray(lanes.tables()))
-        if not codes[:, 0].all() and not (sound := codes.any(axis=1)).all():
-            seed = self.job.seeds[batch][sound.argmin()]
-            raise FloatingPointError(f"Q has diverged to inf or NaN in seed {seed} by step {step}")
-        return codes
-
-    def _pause(self) -> None:
+    def pause(self) -> None:
         if self.stopped.is_set():
             raise CancelledError
+
+    def _scores(self, policies: list[Any]) -> Floats:
+        model = self.start.model
+        fitting = (model.n_features, model.n_actions), self.start.shape
+        if all(type(policy) is TablePolicy and policy.q.shape in fitting for policy in policies):
+            codes = encode(np.array([policy.q[: model.n_features] for policy in policies]))
+            return self.scorer.tables(codes[None], self.pause)[0]  # type: ignore[no-any-return]
+        return self.scorer.policies(policies, self.pause)
+
+
+class _Paced:
+    """A batch of seeds, advanced in calls that are short enough to be interrupted between."""
+
+    def __init__(self, work: _Work, rows: slice) -> None:
+        self.work, self.rows, self.numbers = work, rows, work.job.seeds[rows]
+        self.seeds = work.engine.batch(self.numbers)
+        self.step, self.stride = 0, 10**5 // len(self.numbers) + 1
+
+    def advance(self, step: int) -> None:
+        while self.step < step:
+            self.work.pause()
+            stride, began = min(step - self.step, self.stride), time.perf_counter()
+            self.step += stride
+            self.seeds.advance(self.step)
+            self.stride = int(stride * _CALL / (time.perf_counter() - began + 1e-6)) + 1
+            self.work.done[self.rows.start] = len(self.numbers) * self.step
+
+    def codes(self) -> Codes:
+        codes = encode(self.seeds.q())
+        if not codes[:, 0].all() and not (sound := codes.any(axis=1)).all():
+            raise FloatingPointError(f"Q has diverged to inf or NaN {self._when(sound.argmin())}")
+        return codes
+
+    def policies(self) -> list[Any]:
+        agent, policies = self.work.agent, list[Any]()
+        try:
+            with mistakes.pointing(agent):
+                for index in range(len(self.numbers)):
+                    policies.append(checked_policy(agent, self.seeds.tables(index)))
+        except FloatingPointError as error:
+            raise FloatingPointError(f"{error} {self._when(len(policies))}") from error
+        return policies
+
+    def _when(self, index: Any) -> str:
+        return f"in seed {self.numbers[index]} by step {self.step}"

@@ -1,0 +1,219 @@
+"""`TabularAgent`: a learner as three short methods, and the Gymnasium loop that defines them."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from committed_agents._support import streams
+from committed_agents.protocol import Report, StepCounter, Tabular, learning_discount
+from committed_agents.tabular import mistakes
+from committed_agents.tabular.now import Now
+from committed_agents.tabular.tables import Entries, Tables, WholeNumbers, fault_in, tables_of
+from committed_gym._support import checks
+from committed_gym._support.limits import DEFAULT_HORIZON
+from committed_gym.policies import FinitePolicy, Policy, TablePolicy
+from committed_gym.task import Env, horizon_of
+
+
+class TabularAgent:
+    """The base of learners that keep all they know in tables. Write `tables`, `act` and `update`.
+
+    Write them in ordinary Python and NumPy. On an env with a model, `train` compiles `act` and
+    `update`, and runs them on all cores. On any other env it calls them as they are. Observations
+    and actions are always whole numbers from 0, whatever the env's spaces.
+
+    >>> from dataclasses import dataclass
+    >>> @dataclass(frozen=True)
+    ... class MyQ(TabularAgent):
+    ...     step_size: float = 0.1
+    ...     epsilon: float = 0.1
+    ...
+    ...     def act(self, tables, observation, now):
+    ...         if now.random() < self.epsilon:
+    ...             return int(now.random() * tables.q.shape[1])
+    ...         return tables.q[observation].argmax()
+    ...
+    ...     def update(self, tables, observation, action, reward, following, now):
+    ...         future = 0.0 if now.terminated else now.discount * tables.q[following].max()
+    ...         error = reward + future - tables.q[observation, action]
+    ...         tables.q[observation, action] += self.step_size * error
+    """
+
+    def tables(self, observations: int, actions: int) -> Entries:
+        """Make all that the agent may change. It is plain Python, called once for each seed.
+
+        Args:
+            observations: The number of observations, the one shown on termination included.
+            actions: The number of actions.
+
+        Returns:
+            NumPy arrays and plain numbers, by name. By default a table `q` of zeros.
+        """
+        return {"q": np.zeros((observations, actions))}
+
+    def act(self, tables: Tables, observation: int, now: Now) -> SupportsIndex:
+        """Choose an action.
+
+        Args:
+            tables: Has an attribute for each name that `tables` returned.
+            observation: What the agent sees.
+            now: Random numbers, and facts about this step. See `Now`.
+
+        Returns:
+            The action, a whole number from 0.
+        """
+        raise NotImplementedError
+
+    def update(
+        self, tables: Tables, observation: int, action: int, reward: float, following: int, now: Now
+    ) -> None:
+        """Learn from one step, by changing `tables`.
+
+        Args:
+            tables: As in `act`.
+            observation: What the agent saw.
+            action: What it did.
+            reward: What it was paid.
+            following: What it saw next, within the same episode.
+            now: As in `act`. It now says whether the episode is terminated or truncated.
+        """
+        raise NotImplementedError
+
+    def policy(self, tables: Tables) -> Policy:
+        """The policy to score. It is plain Python, called at each checkpoint.
+
+        Args:
+            tables: As in `act`.
+
+        Returns:
+            By default the `TablePolicy` that is greedy in `tables.q`.
+        """
+        return TablePolicy(tables.q)
+
+    def check(self, env: Env, steps: int) -> None:
+        """Raise before any seed starts if the env's spaces or the agent's methods are unfit."""
+        Tabular(env)
+        for name in ("tables", "act", "update", "policy"):
+            _check_method(self, name)
+
+    def learn(self, env: Env, *, steps: int, seed: int, report: Report) -> Policy:
+        """Run `act` and `update` through the Gymnasium API. The compiled loop does just the same.
+
+        Args:
+            env: An env with finite observations and actions.
+            steps: The budget, in steps of the innermost env.
+            seed: The seed of the env and of `now.random()`.
+            report: Is called after each step, with the steps so far and a source of the policy.
+
+        Returns:
+            The final policy.
+        """
+        view, counter = Tabular(env), StepCounter(env)
+        now = first_now(self, env, steps, seed)
+        env, actions, began, longest = view.env, view.shape[1], 0, 0
+
+        def policy() -> Policy:
+            made = checked_policy(self, tables)
+            return view.lift(made) if isinstance(made, FinitePolicy) else made
+
+        with mistakes.pointing(self):
+            tables = first_tables(self, view.shape, seed)
+            observation = int(env.reset(seed=streams.derived_seed(seed, streams.TRAINING_ENV))[0])
+            while now.step < steps:
+                now._turn, now._draws = now._turn + 1, 0
+                action = self.act(tables, observation, now)
+                if type(action) is not int or not 0 <= action < actions:
+                    asked = self.act, tables, observation, now
+                    action = mistakes.checked_action(action, actions, *asked)
+
+                seen, reward, terminated, truncated, _ = env.step(action)
+                now.step = counter.after(now._turn)
+                now.progress = min(now.step / steps, 1.0)
+                now.terminated, now.truncated = bool(terminated), bool(truncated and not terminated)
+                if now.truncated:
+                    now.horizon = longest = max(longest, now.step - began)
+                self.update(tables, observation, action, float(reward), int(seen), now)
+
+                now.first = now.terminated or now.truncated
+                if now.first:
+                    seen, began = env.reset()[0], now.step
+                    now.terminated = now.truncated = False
+                observation = int(seen)
+                report(now.step, policy)
+            return policy()
+
+    def _randomize(self, stacks: Entries, seeds: Sequence[int]) -> None:
+        """Give each seed a random start. Each table has a first axis for the seeds."""
+
+
+def first_now(agent: TabularAgent, env: Env, steps: int, seed: int) -> Now:
+    """`now` before the first step."""
+    discount = learning_discount(env, getattr(agent, "discount", None))
+    horizon = horizon_of(env) or DEFAULT_HORIZON
+    return Now(seed, steps, checks.real("discount", discount, 0, 1), horizon)
+
+
+def checked_entries(agent: TabularAgent, shape: tuple[int, int]) -> Entries:
+    """The result of `agent.tables`, if it is sound."""
+    entries = agent.tables(*shape)
+    fault = fault_in(entries)
+    if fault is None and type(agent).policy is TabularAgent.policy:
+        q = entries.get("q")
+        if np.shape(q) not in (shape, (shape[0] - 1, shape[1])) or np.result_type(q).kind != "f":
+            found = "none" if q is None else f"{np.result_type(q)} of shape {np.shape(q)}"
+            fault = (
+                f'must return a table "q" of floats with shape {shape}, got {found}. '
+                "For other tables, write a policy method too"
+            )
+    if fault is not None:
+        where = mistakes.returned_at(agent.tables, *shape)
+        raise TypeError(f"{type(agent).__name__}.tables {fault} ({where})")
+    return {name: v.item() if isinstance(v, np.generic) else v for name, v in entries.items()}
+
+
+def first_tables(agent: TabularAgent, shape: tuple[int, int], seed: int) -> Tables:
+    """One seed's own tables, before the first step."""
+    entries = checked_entries(agent, shape)
+    arrays = {name: np.array(v) for name, v in entries.items() if isinstance(v, np.ndarray)}
+    agent._randomize({name: array[None] for name, array in arrays.items()}, [seed])
+    return tables_of(entries | guarded(agent, arrays))
+
+
+def guarded(agent: TabularAgent, entries: Entries) -> Entries:
+    """The same tables, of which a user's integer ones refuse fractions."""
+    if mistakes.is_ours(type(agent).__module__):
+        return entries
+    whole = (n for n, v in entries.items() if isinstance(v, np.ndarray) and v.dtype.kind in "iu")
+    return entries | {name: entries[name].view(WholeNumbers) for name in whole}
+
+
+def checked_policy(agent: TabularAgent, tables: Tables) -> Policy:
+    """The result of `agent.policy`, if it is one."""
+    policy: Any = agent.policy(tables)
+    if not (callable(policy) and hasattr(policy, "reset")):
+        raise TypeError(
+            f"{type(agent).__name__}.policy must return a policy, such as TablePolicy(tables.q), "
+            f"got {type(policy).__name__} ({mistakes.returned_at(agent.policy, tables)})"
+        )
+    return policy  # type: ignore[no-any-return]
+
+
+def _check_method(agent: TabularAgent, name: str) -> None:
+    base, method = getattr(TabularAgent, name), getattr(agent, name)
+    names = list(inspect.signature(base).parameters)
+    wanted = f"{type(agent).__name__} needs a method {name}({', '.join(names)})"
+    if name in ("act", "update") and getattr(type(agent), name) is base:
+        own = [f for f in vars(type(agent)).values() if inspect.isfunction(f)]
+        by_name = {f.__name__: f.__code__ for f in own if not hasattr(TabularAgent, f.__name__)}
+        hint = checks.suggestion(name, by_name)
+        near = [code for key, code in by_name.items() if repr(key) in hint]
+        found = [f", not {mistakes.place(c.co_filename, c.co_firstlineno)}" for c in near]
+        raise TypeError(wanted + "".join(found))
+    try:
+        inspect.signature(method).bind(*names[1:])
+    except TypeError:
+        code = getattr(method, "__code__", None)
+        where = code and mistakes.place(code.co_filename, code.co_firstlineno)
+        raise TypeError(f"{wanted}, not {where or repr(method)}") from None

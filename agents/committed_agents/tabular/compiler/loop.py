@@ -1,0 +1,51 @@
+"""`TabularAgent.learn` on a model's tables. The one loop runs both compiled and as plain Python."""
+
+from collections.abc import Callable
+from typing import Any
+
+from committed_agents._support.streams import MODEL, high, low, step_word
+from committed_gym._support.sampling import locate
+
+
+def outcome(world: Any, row: int, now: Any, start: bool) -> int:
+    """Draw from a row of the model: the step's transition, or the `start` of the next episode."""
+    first: int = world.offsets[row]
+    count = world.offsets[row + 1] - first
+    if count == 1:
+        return first
+    bits = step_word(now._key, now._turn, MODEL)
+    return locate(world.cumulative, first, count, low(bits) if start else high(bits))
+
+
+def loop_with(load: Any, store: Any, act: Any, update: Any, draw: Any) -> Callable[..., None]:
+    """The loop, given its parts as plain functions or as compiled ones."""
+
+    def loop(words: Any, taken: Any, last: int) -> None:
+        """Train each seed up to and with step `last`. `taken` has the steps that each has taken."""
+        for seed in range(len(taken)):
+            walk, tables, agent, now, world = load(words, seed)
+            for step in range(taken[seed] + 1, last + 1):
+                if walk.clock == 0:
+                    now._turn = step - 1
+                    start = draw(world, world.start, now, True)
+                    walk.state, walk.observation = world.next_state[start], world.observation[start]
+                now.first, now.terminated, now.truncated = walk.clock == 0, False, False
+                now.step, now.progress = step - 1, (step - 1) / now._steps
+                now._turn, now._draws = step, 0
+                action = act(agent, tables, walk.observation, now)
+                if not 0 <= action < world.actions:
+                    raise IndexError("act returned no action")
+
+                taking = draw(world, walk.state * world.actions + int(action), now, False)
+                reward, following = world.reward[taking], world.observation[taking]
+                now.step, now.progress = step, step / now._steps
+                now.terminated = following == world.terminal
+                now.truncated = walk.clock + 1 >= now.horizon and not now.terminated
+                update(agent, tables, walk.observation, int(action), reward, following, now)
+
+                walk.clock = 0 if now.terminated or now.truncated else walk.clock + 1
+                walk.state, walk.observation = world.next_state[taking], following
+                taken[seed] = step
+            store(walk, words, seed)
+
+    return loop

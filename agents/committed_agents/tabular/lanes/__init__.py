@@ -1,1 +1,0 @@
-"""Q-learning for blocks of seeds that step in unison, as SIMD lanes."""

@@ -1,0 +1,110 @@
+"""REINFORCE with a baseline (Williams 1992), which learns a chance for each action."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from committed_agents.tabular.agent import TabularAgent
+from committed_agents.tabular.choices import drawn, highest
+from committed_agents.tabular.now import Now
+from committed_agents.tabular.schedules import Decay, Schedule, check_schedule
+from committed_agents.tabular.tables import Entries, Tables
+from committed_gym._support import checks
+from committed_gym.policies import StochasticPolicy
+
+#: A longer episode is learned from in pieces of this many steps.
+PIECE = 2000
+#: The running scale averages about this many squared advantages.
+WINDOW = 5000
+
+
+@dataclass(frozen=True)
+class Reinforce(TabularAgent):
+    """A softmax policy gradient. Its `StochasticPolicy` can beat every table where states alias.
+
+    After an episode, each action that was taken becomes more likely if the return that followed it
+    beat the baseline, the usual return from its feature. That difference, the advantage, is divided
+    by its running scale, so the units of reward do not matter.
+
+    Args:
+        step_size: The step size of the preferences: a number, a `Decay` or a `PowerDecay`.
+        baseline_step_size: That of the baseline, in the same forms.
+        discount: By default the env's own discount, or 0.99 if it has none.
+    """
+
+    step_size: Schedule = Decay(0.05, 0.001)
+    baseline_step_size: Schedule = 0.02
+    discount: float | None = None
+
+    def tables(self, observations: int, actions: int) -> Entries:
+        """The policy, the baseline, the advantages' mean square, and the episode so far."""
+        return {
+            "preferences": np.zeros((observations, actions)),
+            "chances": np.full((observations, actions), 1 / actions),
+            "baseline": np.zeros(observations),
+            "square": 0.0,
+            "samples": 0,
+            "length": 0,
+            "seen": np.zeros(PIECE, dtype=np.int64),
+            "taken": np.zeros(PIECE, dtype=np.int64),
+            "returns": np.zeros(PIECE),
+        }
+
+    def act(self, tables: Tables, observation: int, now: Now) -> int:
+        """An action drawn from the policy."""
+        return drawn(tables.chances[observation], now.random())
+
+    def update(
+        self, tables: Tables, observation: int, action: int, reward: float, following: int, now: Now
+    ) -> None:
+        """Note the step, and at the end of an episode or a piece, learn from all its steps."""
+        seen, taken, returns, last = tables.seen, tables.taken, tables.returns, tables.length
+        seen[last], taken[last], returns[last] = observation, action, reward
+        tables.length = length = last + 1
+        if not (now.terminated or now.truncated or length == PIECE):
+            return
+
+        total = 0.0 if now.terminated else tables.baseline[following]
+        for t in range(last, -1, -1):
+            returns[t] = total = returns[t] + now.discount * total
+            advantage = total - tables.baseline[seen[t]]
+            tables.samples = min(tables.samples + 1, WINDOW)
+            tables.square += (advantage * advantage - tables.square) / tables.samples
+
+        rate = now.value(self.step_size) / math.sqrt(tables.square) if tables.square > 0 else 0.0
+        for t in range(length):
+            _ascend(tables, seen[t], taken[t], rate * (returns[t] - tables.baseline[seen[t]]))
+        # The baseline moves last, or an action's own return would be part of what it is judged by.
+        rate = now.value(self.baseline_step_size)
+        for t in range(length):
+            tables.baseline[seen[t]] += rate * (returns[t] - tables.baseline[seen[t]])
+            _softmax(tables, seen[t])
+        tables.length = 0
+
+    def policy(self, tables: Tables) -> StochasticPolicy:
+        """The policy that it acts by."""
+        return StochasticPolicy(tables.chances)
+
+    def __post_init__(self) -> None:
+        check_schedule("step_size", self.step_size)
+        check_schedule("baseline_step_size", self.baseline_step_size)
+        if self.discount is not None:
+            checks.real("discount", self.discount, 0, 1)
+
+
+def _ascend(tables: Tables, feature: int, taken: int, step: float) -> None:
+    """Move the preferences by `step` times the gradient of the log chance of `taken`."""
+    for action in range(tables.chances.shape[1]):
+        chosen = 1.0 if action == taken else 0.0
+        tables.preferences[feature, action] += step * (chosen - tables.chances[feature, action])
+
+
+def _softmax(tables: Tables, feature: int) -> None:
+    preferences, chances = tables.preferences[feature], tables.chances[feature]
+    top, total = highest(preferences), 0.0
+    for action in range(len(chances)):
+        chances[action] = math.exp(preferences[action] - top)
+        total += chances[action]
+    for action in range(len(chances)):
+        chances[action] /= total
