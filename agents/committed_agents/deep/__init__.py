@@ -1,12 +1,15 @@
 """Agents with neural networks. torch loads only when one of them starts to learn."""
 
-from committed_agents.deep.settings import DQN, NMQ, RecurrentPPO, SB3Agent
+from committed_agents.deep.agents import DQN, NMQ, KernelQ, MemoryQ
+from committed_agents.deep.memories import Memory
+from committed_agents.deep.sb3_agents import RecurrentPPO, SB3Agent
 
 #: The names of these agents on the command line and in sweep files.
 LEARNERS = {
     "nmq": "committed_agents.deep:NMQ",
+    "kernel-q": "committed_agents.deep:KernelQ",
     "dqn": "committed_agents.deep:DQN",
     "recurrent-ppo": "committed_agents.deep:RecurrentPPO",
 }
 
-__all__ = ["DQN", "LEARNERS", "NMQ", "RecurrentPPO", "SB3Agent"]
+__all__ = ["DQN", "LEARNERS", "NMQ", "KernelQ", "Memory", "MemoryQ", "RecurrentPPO", "SB3Agent"]

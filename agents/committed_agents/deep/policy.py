@@ -1,167 +1,141 @@
 """A trained network as plain arrays: quick to step, safe to store, and usable without torch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from committed_agents.deep.inputs import Inputs, Vector, raw_observation
-from committed_gym._support.checks import Floats, Ints
-from committed_gym._support.compiled import jit
+from committed_agents.deep.inputs import Inputs, Vector
+from committed_agents.deep.layers import check_fit, forward
+from committed_agents.deep.memories import LSTMMemory, Memory, NoMemory
+from committed_agents.deep.memories.memory import KINDS
+from committed_gym._support import numbering
+from committed_gym._support.checks import Floats
+from committed_gym._support.numbering import Numbering, Whole
+from committed_gym.policies.storage import Arrays, Storable, from_json, storable, to_json
+
+#: A hold gives up after this many steps, and the policy chooses again.
+LONGEST_HOLD = 1000
 
 
-class NetworkPolicy:
-    """Greedy in the output of an optional LSTM, followed by layers with ReLUs between them.
+@storable("network")
+class NetworkPolicy(Storable):
+    """Greedy in the output of some layers, which see the state of a memory.
+
+    With n actions, *choices* 0 to n - 1 are single steps. A policy that may hold has n more:
+    choice n + u repeats action u until the observation changes, and the memory skips those steps.
+    It is open only after steps of u that left the observation as it was.
 
     Args:
         inputs: Makes a vector of each observation.
-        lstm: Weights for that vector, optionally for the last action, and for the LSTM's own
-            output, and then the bias, as rows. The columns are torch's four gates. May be empty.
-        layers: Each layer's weights and then its bias, as rows. A layer with layer normalisation
-            has that gain and bias as two more rows.
-        first_action: The `start` of the env's action space.
+        memory: Makes a state of those vectors.
+        layers: As `committed_agents.deep.layers` describes them, with an output for each choice.
+        actions: The numbering of the env's actions.
+        hold_after: The number of such steps that open a hold. 0 for a policy that never holds.
 
     Attributes:
-        state: What the layers saw at the latest step. For NMQ it is the paper's Sₙ.
-        cell: The LSTM's cell.
-        last_action: The action that the next step takes to have been played, or -1.
+        last_action: The choice that the next step takes to have been played, or -1.
+        open_hold: The choice to hold that is open now, or -1.
     """
 
     def __init__(
-        self, inputs: Inputs, lstm: Vector, layers: Sequence[Vector], first_action: int
+        self,
+        inputs: Inputs,
+        memory: Memory,
+        layers: Sequence[Vector],
+        actions: Numbering,
+        hold_after: int = 0,
     ) -> None:
-        self.inputs, self.lstm, self.layers = inputs, lstm, list(layers)
-        self.first_action = int(first_action)
+        self.inputs, self.memory, self.layers = inputs, memory, list(layers)
+        self.actions, self.n_actions, self.hold_after = actions, int(actions.size), hold_after
         self.logs: dict[str, Any] = {}
         self.reset()
 
     def reset(self) -> None:
         """Forget the episode so far."""
-        self.state = self.cell = np.zeros(self.lstm.shape[1] // 4, dtype=np.float32)
-        self.last_action = -1
+        self.whole_state: Vector = np.empty(0, np.float32)
+        self.last_action = self.open_hold = self._repeated = -1
+        self._seen, self._repeats, self._held = b"", 0, 0
 
-    def __call__(self, observation: Any, /) -> int:
+    def __call__(self, observation: Any, /) -> Any:
         """Take in an observation, and return the best action."""
-        raw, size = raw_observation(observation), len(self.inputs.places) or len(self.inputs)
-        if len(raw) != size:
-            raise ValueError(f"this policy takes observations of {size} numbers, got {len(raw)}")
-        self.observe(raw)
-        self.last_action = self.best()
-        return self.last_action + self.first_action
+        raw = self.inputs.raw(observation)
+        if not self.keeps_holding(raw):
+            self.observe(raw)
+            self.last_action = self.best()
+        return self.action()
+
+    @property
+    def state(self) -> Vector:
+        """What the layers saw at the latest choice: the paper's Sₙ."""
+        return self.memory.shown(self.whole_state)
+
+    def action(self) -> Any:
+        """The env's action for the latest choice."""
+        return self.actions.value(self.last_action % self.n_actions)
+
+    def keeps_holding(self, raw: Floats) -> bool:
+        """Count one more step of the latest choice, and say whether it goes on."""
+        self._held += 1
+        holding = self.last_action >= self.n_actions and self._held < LONGEST_HOLD
+        return holding and raw.tobytes() == self._seen
 
     def observe(self, raw: Floats) -> None:
-        """Compute Sₙ from Sₙ₋₁, Uₙ₋₁ and Oₙ."""
-        if self.lstm.size:
-            step = self.inputs(raw), self.last_action, self.state, self.cell
-            self.state, self.cell = _lstm(self.lstm, *step)
+        """Compute Sₙ from Sₙ₋₁, Uₙ₋₁ and Oₙ, and note whether a hold is open."""
+        seen = self.inputs(raw)
+        if self.last_action < 0:
+            state = self.memory.start(seen)
         else:
-            self.state = self.inputs(raw)
+            state = self.memory.step(self.whole_state, self.last_action, seen)
+        self.whole_state = np.ascontiguousarray(state, dtype=np.float32)
+        if self.hold_after:
+            action, unchanged = self.last_action % self.n_actions, raw.tobytes() == self._seen
+            self._repeats = (self._repeats * (action == self._repeated) + 1) * unchanged
+            self._seen, self._repeated, self._held = raw.tobytes(), action, 0
+            self.open_hold = self.n_actions + action if self._repeats >= self.hold_after else -1
 
     def values(self) -> Vector:
-        """The network's output in the present state."""
-        signal = self.state
-        for layer in self.layers:
-            signal = _layer(layer, signal, layer is not self.layers[-1])
-        return signal
+        """The network's output in the present state, one for each choice."""
+        state = self.state
+        if state.ndim != 1 or len(self.layers[0]) - len(state) not in (1, 3):
+            raise ValueError(
+                f"{type(self.memory).__name__} gave a state of shape {state.shape}, which the "
+                "network does not take. A memory's states must be vectors of one length"
+            )
+        return forward(self.layers, state)
 
     def best(self) -> int:
-        """The index of the highest output."""
-        return int(self.values().argmax())
+        """The open choice with the highest output."""
+        values = self.values()
+        step, hold = int(values[: self.n_actions].argmax()), self.open_hold
+        return hold if hold >= 0 and values[hold] >= values[step] else step
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
-        """The weights and scales."""
-        own = vars(self.inputs) | {"lstm": self.lstm, "first_action": self.first_action}
-        layers = {f"layer{i}": layer for i, layer in enumerate(self.layers)}
-        return {name: np.asarray(value) for name, value in (own | layers).items()}
+        """All that a file needs."""
+        facts = {"actions": numbering.to_data(self.actions), "hold_after": self.hold_after}
+        return {
+            **self.inputs.to_arrays(),
+            **{f"memory.{name}": array for name, array in self.memory.to_arrays().items()},
+            **{f"layer{i}": layer for i, layer in enumerate(self.layers)},
+            "details": from_json(facts | {"memory": self.memory.kind}),
+        }
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
-        """The inverse of `to_arrays`. It checks the shapes, which compiled code does not."""
-        inputs = Inputs(arrays["shift"], arrays["scale"], arrays["places"], float(arrays["limit"]))
-        count = sum(name.startswith("layer") for name in arrays)
-        lstm, layers = arrays["lstm"], [arrays[f"layer{i}"] for i in range(count)]
-        units, actions = lstm.shape[1] // 4, layers[-1].shape[1]
-        widths = [units or len(inputs), *(layer.shape[1] for layer in layers[:-1])]
-        fits = [len(layer) - width in (1, 3) for layer, width in zip(layers, widths, strict=True)]
-        if not all(fits) or (lstm.size and len(lstm) - len(inputs) - units - 1 not in (0, actions)):
-            raise ValueError("the layers of a stored network do not fit together")
-        return cls(inputs, lstm, layers, int(arrays["first_action"]))
-
-
-@jit
-def _accumulate(total: Vector, weights: Vector, signal: Vector) -> None:
-    for i in range(len(signal)):
-        strength = signal[i]
-        if strength != 0:
-            for j in range(len(total)):
-                total[j] += strength * weights[i, j]
-
-
-@jit
-def _layer(layer: Vector, signal: Vector, rectify: bool) -> Vector:
-    size = len(signal)
-    total: Vector = layer[size].copy()
-    _accumulate(total, layer, signal)
-    if len(layer) > size + 1:
-        mean = square = 0.0
-        for value in total:
-            mean, square = mean + value / len(total), square + value * (value / len(total))
-        factor = 1 / np.sqrt(max(square - mean * mean, 0.0) + 1e-5)
-        for j in range(len(total)):
-            total[j] = (total[j] - mean) * factor * layer[size + 1, j] + layer[size + 2, j]
-    if rectify:
-        for j in range(len(total)):
-            total[j] = max(total[j], 0)
-    return total
-
-
-@jit
-def _lstm(
-    weights: Vector, seen: Vector, action: int, state: Vector, cell: Vector
-) -> tuple[Vector, Vector]:
-    units, gates = len(state), weights[-1].copy()
-    own = len(weights) - 1 - units
-    _accumulate(gates, weights, seen)
-    _accumulate(gates, weights[own:], state)
-    if action >= 0 and own > len(seen):
-        _accumulate(gates, weights[len(seen) + action :], np.full(1, 1.0, np.float32))
-    new_state, new_cell = state.copy(), cell.copy()
-    for j in range(units):
-        admit, keep = 1 / (1 + np.exp(-gates[j])), 1 / (1 + np.exp(-gates[units + j]))
-        new_cell[j] = keep * cell[j] + admit * np.tanh(gates[2 * units + j])
-        new_state[j] = np.tanh(new_cell[j]) / (1 + np.exp(-gates[3 * units + j]))
-    return new_state, new_cell
-
-
-@jit
-def replay_lstm(
-    weights: Vector,
-    slots: Ints,
-    seen: Vector,
-    next_seen: Vector,
-    last_action: Ints,
-    action: Ints,
-    states: Vector,
-    next_states: Vector,
-    memory: Vector,
-) -> tuple[Vector, Vector]:
-    """Step an LSTM through stored steps in the order of `slots`, and return where it ends.
-
-    For each slot this writes Sₙ, Sₙ₊₁ and, to `memory`, the state and cell before Oₙ.
-    """
-    blank = np.zeros(states.shape[1], np.float32)
-    before = now = (blank, blank)
-    for i in range(len(slots)):
-        slot = slots[i]
-        if i == 0 or last_action[slot] < 0:
-            before, now = (blank, blank), _lstm(weights, seen[i], last_action[slot], blank, blank)
-        after = _lstm(weights, next_seen[i], action[slot], now[0], now[1])
-        for j in range(len(blank)):
-            memory[0, slot, j], memory[1, slot, j] = before[0][j], before[1][j]
-            states[slot, j], next_states[slot, j] = now[0][j], after[0][j]
-        before, now = now, after
-    for j in range(len(blank)):  # for the step under way
-        slot = (slots[-1] + 1) % len(states)
-        memory[0, slot, j], memory[1, slot, j] = before[0][j], before[1][j]
-    return now
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        """The inverse of `to_arrays`. Format 1 had an LSTM or no memory, and no holds."""
+        layers = [arrays[f"layer{i}"] for i in range(sum(n.startswith("layer") for n in arrays))]
+        check_fit(layers[1:], layers[0].shape[1])
+        inputs, outputs = Inputs.from_arrays(arrays), layers[-1].shape[1]
+        if "details" not in arrays:
+            memory = LSTMMemory(arrays["lstm"]) if arrays["lstm"].size else NoMemory()
+            return cls(inputs, memory, layers, Whole(int(arrays["first_action"]), outputs))
+        facts = to_json(arrays["details"])
+        if facts["memory"] not in KINDS:
+            raise ImportError(
+                f"this policy has a memory of the class {facts['memory']!r}: define or import "
+                "that class before you load it"
+            )
+        own = {n.removeprefix("memory."): a for n, a in arrays.items() if n.startswith("memory.")}
+        memory, actions = KINDS[facts["memory"]].from_arrays(own), facts["actions"]
+        return cls(inputs, memory, layers, numbering.from_data(actions), facts["hold_after"])

@@ -1,61 +1,74 @@
 """Thin adapters that run stable-baselines3's own training loops under the agent protocol."""
 
 import copy
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 import sb3_contrib
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Discrete
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import HumanOutputFormat, KVWriter, Logger
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.utils import configure_logger
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from torch import nn
 
-from committed_agents.deep.inputs import Inputs, raw_observation
+from committed_agents.deep.inputs import Inputs, flags
+from committed_agents.deep.memories import LSTMMemory
 from committed_agents.deep.policy import NetworkPolicy
-from committed_agents.deep.settings import RecurrentPPO, SB3Agent
+from committed_agents.deep.sb3_spaces import Predictor, Translation
+from committed_agents.deep.settings import PPOSettings
 from committed_agents.deep.torch_tools import isolated, layer_rows, lstm_rows
-from committed_agents.protocol import Policy, Report, TablePolicy, action_space, learning_discount
+from committed_agents.protocol import Policy, Report, StepCounter, learning_discount
 from committed_gym._support import checks
+from committed_gym._support.meter import Meter, Tally
+from committed_gym._support.numbering import numbering_of
+from committed_gym.policies import TablePolicy
 from committed_gym.task import Env
+from committed_gym.wrappers.common import actions_of
 
 
 def learn_recurrent_ppo(
-    agent: RecurrentPPO, env: Env, steps: int, seed: int, report: Report
+    agent: PPOSettings, env: Env, steps: int, seed: int, report: Report
 ) -> Policy:
     """Train sb3-contrib's RecurrentPPO on normalised copies of `env`."""
-    inputs, (first_action, actions) = Inputs.of(env.observation_space), action_space(env, "PPO")
-    discount, continuous = learning_discount(env, agent.discount), len(inputs.places) == 0
+    inputs, actions = Inputs.of(env.observation_space), actions_of(env, "RecurrentPPO")
+    discount, normalise = (
+        learning_discount(env, agent.discount),
+        not flags(env.observation_space).all(),
+    )
+    tally = Tally()
 
     def make_copy() -> Env:
-        box = Box(-np.inf, np.inf, (len(inputs),))
-        flat: Env = gym.wrappers.TransformObservation(
-            copy.deepcopy(env), lambda seen: inputs(raw_observation(seen)), box
-        )
-        return gym.wrappers.TransformAction(flat, lambda u: u + first_action, Discrete(actions))
+        own = copy.deepcopy(env)
+        Meter(own, tally, None)
+        return Translation(inputs, actions).wrap(own)
 
     def policy() -> Policy:
         network: Any = model.policy
         scaled = inputs
-        if continuous:
+        if normalise:
             seen: Any = copies.obs_rms
-            scaled = Inputs(
-                seen.mean, np.sqrt(seen.var + copies.epsilon), inputs.places, copies.clip_obs
-            )
+            scale = np.sqrt(seen.var + copies.epsilon)
+            scaled = replace(inputs, shift=seen.mean, scale=scale, limit=copies.clip_obs)
         layers = layer_rows([*network.mlp_extractor.policy_net, network.action_net])
-        return NetworkPolicy(scaled, lstm_rows(network.lstm_actor), layers, first_action)
+        return NetworkPolicy(scaled, LSTMMemory(lstm_rows(network.lstm_actor)), layers, actions)
 
-    with isolated(seed, agent.device) as library_seed:
+    budget = Budget(steps, lambda _: tally.steps, report, policy)
+    with isolated(seed, agent.device) as own_seed:
         copies = VecNormalize(
-            DummyVecEnv([make_copy] * agent.envs), norm_obs=continuous, gamma=discount
+            DummyVecEnv([make_copy] * agent.envs), norm_obs=normalise, gamma=discount
         )
         model = sb3_contrib.RecurrentPPO(
             "MlpLstmPolicy",
             copies,
-            learning_rate=lambda left: agent.learning_rate * left,
-            clip_range=lambda left: agent.clip_range * left,
+            # By the start of a rollout: by its end, the last would be learned at a rate of 0.
+            learning_rate=lambda _: agent.learning_rate * budget.left_at_rollout,
+            clip_range=lambda _: agent.clip_range * budget.left_at_rollout,
             n_steps=agent.rollout_steps,
             batch_size=agent.batch_size,
             n_epochs=agent.epochs,
@@ -67,67 +80,128 @@ def learn_recurrent_ppo(
                 "activation_fn": nn.ReLU,
                 "ortho_init": False,
             },
-            seed=library_seed,
             device=agent.device,
         )
-        return _drive(model, steps, report, policy)
+        _drive(model, budget, Logger(None, []), own_seed)
+        return policy()
 
 
-def learn_any(agent: SB3Agent, env: Env, steps: int, seed: int, report: Report) -> Policy:
+def learn_any(
+    algorithm: Any,
+    network: Any,
+    given: Mapping[str, Any],
+    recurrent: bool,
+    env: Env,
+    steps: int,
+    seed: int,
+    report: Report,
+) -> Policy:
     """Train an algorithm as its own documentation would, on `env` itself."""
-    spaces = env.observation_space, env.action_space
-    if any(isinstance(space, Discrete) and space.start != 0 for space in spaces):
-        raise ValueError(f"stable-baselines3 needs Discrete spaces that start at 0, got {spaces}")
-    settings = {"gamma": learning_discount(env, None), "device": "cpu", **agent.settings}
+    settings = {"device": "cpu", **given}
+    if "gamma" in checks.parameters(algorithm):
+        settings.setdefault("gamma", learning_discount(env, None))  # type: ignore[arg-type]
+    if isinstance(frequency := settings.get("train_freq"), list):  # as TOML and JSON give it
+        settings["train_freq"] = tuple(frequency)
+    translation = Translation.needed(
+        env,
+        takes_dicts=not isinstance(network, str) or "MultiInput" in network,
+        takes_arrays=isinstance(algorithm, type) and issubclass(algorithm, OnPolicyAlgorithm),
+    )
+    finite = isinstance(env.observation_space, Discrete) and numbering_of(env.action_space)
 
     def policy() -> Policy:
-        network = model.policy
-        if hasattr(network, "lstm_actor") or not all(isinstance(s, Discrete) for s in spaces):
-            return Predictor(network)
-        return TablePolicy.from_function(lambda z: network.predict(z, deterministic=True)[0], env)
+        predictor = Predictor(model.policy, translation)
+        return TablePolicy.from_function(predictor, env) if finite and not recurrent else predictor
 
-    with isolated(seed, settings["device"]) as library_seed:
-        algorithm = checks.function("algorithm", agent.algorithm)
-        model = algorithm(agent.policy, env, seed=library_seed, **settings)
-        return _drive(model, steps, report, policy)
-
-
-class Predictor:
-    """A stable-baselines3 policy that acts deterministically and carries its recurrent state."""
-
-    def __init__(self, network: Any) -> None:
-        self.network, self._state = network, None
-
-    def reset(self) -> None:
-        """Forget the episode so far."""
-        self._state = None
-
-    def __call__(self, observation: Any, /) -> Any:
-        """The action to take."""
-        action, self._state = self.network.predict(observation, self._state, deterministic=True)
-        return action[()]
+    with isolated(seed, settings["device"]) as own_seed:
+        model = algorithm(network, translation.wrap(env), **settings)
+        budget = Budget(steps, StepCounter(env).after, report, policy)
+        _drive(model, budget, _logger(model, seed), own_seed)
+        return policy()
 
 
-def _drive(
-    model: BaseAlgorithm, steps: int, report: Report, policy: Callable[[], Policy]
-) -> Policy:
-    """One call of `learn`, since several would distort its schedules, stopped at the budget."""
+class _SpentError(Exception):
+    """Ends `learn`. Returning False from a callback would not stop ARS."""
 
-    def on_step(*_: object) -> bool:
-        done = model.num_timesteps
-        for step in range(done - model.n_envs + 1, min(done, steps) + 1):
-            report(step, policy)
+
+class Budget(BaseCallback):
+    """Counts an algorithm's progress in steps of the innermost env, reports it, and ends the run.
+
+    Args:
+        steps: The budget.
+        count: From the algorithm's own steps to those of the innermost env.
+        report, policy: As in the agent protocol.
+
+    Attributes:
+        left_at_rollout: The share of the budget that was left when the latest rollout began.
+    """
+
+    def __init__(
+        self, steps: int, count: Callable[[int], int], report: Report, policy: Callable[[], Policy]
+    ) -> None:
+        super().__init__()
+        self.steps, self.count, self.report, self.policy = steps, count, report, policy
+        self.taken, self.left_at_rollout = 0, 1.0
+
+    def _on_rollout_start(self) -> None:
+        self.left_at_rollout = 1 - self.taken / self.steps
+
+    def _on_step(self) -> bool:
+        model, before = self.model, self.taken
+        self.taken = min(self.count(self.n_calls * model.n_envs), self.steps)
+        for step in range(before + 1, self.taken + 1):
+            self.report(step, self.policy)
+        last = self.taken + model.n_envs > self.steps
+        model.num_timesteps = self.steps if last else self.taken
         # A rollout that ends on the last step is still learned from.
         rollout = getattr(model, "rollout_buffer", None)
-        completes = rollout is not None and rollout.pos == rollout.buffer_size - 1
-        return done < steps or (done == steps and completes)
+        if last and not (rollout is not None and rollout.pos == rollout.buffer_size - 1):
+            raise _SpentError
+        return True
 
-    model.set_logger(Logger(None, []))  # the default one leaves folders behind
+
+class _Rates(KVWriter):
+    """Notes whether an algorithm has logged an update at a rate above 0."""
+
+    learned = False
+
+    def write(
+        self, key_values: dict[str, Any], key_excluded: dict[str, Any], step: int = 0
+    ) -> None:
+        self.learned |= key_values.get("train/learning_rate", 0) > 0
+
+    def close(self) -> None:
+        pass
+
+
+def _logger(model: BaseAlgorithm, seed: int) -> Logger:
+    """The outputs that the settings ask for. The default logger leaves empty folders behind."""
+    if model.tensorboard_log is None:
+        return Logger(None, [HumanOutputFormat(sys.stdout)] if model.verbose else [])
+    name = f"{type(model).__name__}_seed{seed}"
+    return configure_logger(model.verbose, model.tensorboard_log, name)
+
+
+def _drive(model: BaseAlgorithm, budget: Budget, logger: Logger, seed: int) -> None:
+    """One call of `learn`, since several would distort its schedules."""
+    # `isolated` has seeded the rest. The algorithm's own `seed` would also reseed every GPU.
+    model.action_space.seed(seed)
+    if model.env is not None:
+        model.env.seed(seed)
+    logger.output_formats.append(rates := _Rates())
+    model.set_logger(logger)
     try:
-        model.learn(steps, callback=on_step)
+        model.learn(budget.steps, callback=budget)
+    except _SpentError:
+        pass
     except ValueError:  # which is how torch's distributions answer NaN
         layer_rows(model.policy.modules())
         raise
-    if model._n_updates == 0:
-        raise ValueError(f"{type(model).__name__} made no update, so steps={steps} is too few")
-    return policy()
+    finally:
+        logger.dump(budget.taken)
+        logger.close()
+    if not rates.learned:
+        raise ValueError(
+            f"{type(model).__name__} made no update at a learning rate above 0, so "
+            f"steps={budget.steps} is too few"
+        )

@@ -1,71 +1,97 @@
-"""The deep agents' settings. torch loads only when one of them starts to learn."""
+"""The deep agents' settings, each with its default and its meaning."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar
+from dataclasses import dataclass, fields
+from typing import ClassVar, get_type_hints
 
 from committed_agents.deep.inputs import Inputs
-from committed_agents.protocol import Policy, Report, action_space
 from committed_gym._support import checks
 from committed_gym.task import Env
+from committed_gym.wrappers.common import actions_of, register_of
 
-#: The most numbers that the observations in a replay buffer may amount to.
+#: The most numbers that a replay may amount to.
 MAX_REPLAY_NUMBERS = 3 * 10**8
+#: The most actions. A network has an output for each.
+MAX_ACTIONS = 10_000
 _MAX_UNITS = 8192
+# Numbers that are not just positive: their least and greatest values.
+_RANGES: Mapping[str, tuple[float, float]] = {
+    "epsilon": (0, 1),
+    "exploration": (1e-9, 1),
+    "gap": (0, 0.99),
+    "gae_lambda": (0, 1),
+    "replay_size": (10, 10**9),
+    "hold_after": (0, 10**9),
+    "first_encoder_updates": (0, 10**9),
+    "encoder_updates": (0, 10**9),
+    "state_size": (1, _MAX_UNITS),
+    "head_size": (1, _MAX_UNITS),
+    "features": (1, 1024),
+    "lookahead": (1, 100),
+    "envs": (1, 1024),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Deep:
+class DeepSettings:
+    """What all agents here with networks of ours share, and the checks of all their settings."""
+
     discount: float | None = None
     """By default the env's own discount, or 0.99 if it has none."""
     device: str = "cpu"
     """Where torch trains the networks."""
 
-    has_memory: ClassVar[bool] = True
-    # Numbers that are not just positive: their least and greatest values.
-    _RANGES: ClassVar[Mapping[str, tuple[float, float]]] = {
-        "epsilon": (0, 1),
-        "exploration": (1e-9, 1),
-        "gae_lambda": (0, 1),
-        "first_encoder_updates": (0, 10**9),
-        "encoder_updates": (0, 10**9),
-        "state_size": (1, _MAX_UNITS),
-        "head_size": (1, _MAX_UNITS),
-        "envs": (1, 1024),
-    }
+    costly_policy: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         checks.require_extra("deep", "sb3_contrib", type(self).__name__)
         if self.discount is not None:
             checks.real("discount", self.discount, 0, 1)
-        for setting in fields(self):
-            value, span = getattr(self, setting.name), self._RANGES.get(setting.name)
-            if setting.type is bool:
-                checks.flag(setting.name, value)
-            elif setting.type is int:
-                low, high = span or (1, 10**9)
-                checks.whole(setting.name, value, int(low), high)
-            elif setting.type is float:
-                checks.real(setting.name, value, *(span or (1e-12, 1e12)))
-            elif setting.name == "layers":
-                if not isinstance(value, list | tuple):
-                    raise ValueError(
-                        f"layers must be a list of sizes such as [64, 64], got {value!r}"
-                    )
-                sizes = tuple(checks.whole("each of layers", n, 1, _MAX_UNITS) for n in value)
-                object.__setattr__(self, "layers", sizes)
+        # A setting that a user's subclass adds may have any value.
+        for cls in (cls for cls in type(self).__mro__ if cls.__module__ == __name__):
+            types = get_type_hints(cls)
+            for setting in fields(cls):
+                if not setting.name.startswith("x_"):
+                    self._check_setting(setting.name, types[setting.name])
 
-    def _check(self, env: Env, steps: int, least: int) -> None:
+    def _check_setting(self, name: str, kind: object) -> None:
+        value, span = getattr(self, name), _RANGES.get(name)
+        if kind is bool:
+            checks.flag(name, value)
+        elif kind is int:
+            low, high = span or (1, 10**9)
+            checks.whole(name, value, int(low), high)
+        elif kind is float:
+            checks.real(name, value, *(span or (1e-12, 1e12)))
+        elif name == "layers":
+            if not isinstance(value, list | tuple):
+                raise ValueError(f"layers must be a list of sizes such as [64, 64], got {value!r}")
+            sizes = tuple(checks.whole("each of layers", n, 1, _MAX_UNITS) for n in value)
+            object.__setattr__(self, "layers", sizes)
+
+    def _check_job(self, env: Env, steps: int, least: int) -> None:
         name = type(self).__name__
-        action_space(env, name)
+        checks.whole(
+            f"the number of actions for {name}", actions_of(env, name).size, 1, MAX_ACTIONS
+        )
+        refuse_numbered(env, name)
         Inputs.of(env.observation_space, name)
         if steps < least:
             raise ValueError(f"{name} first learns at step {least:,}, so steps={steps} is too few")
 
 
+def refuse_numbered(env: Env, agent: str) -> None:
+    """Raise if a network would meet other numbers for the same observations when it is scored."""
+    if register_of(env) is not None:
+        raise ValueError(
+            f"{agent} cannot take observations that are numbered as they occur. Leave out "
+            "Discretize, and for a window of observations use Gymnasium's FrameStackObservation"
+        )
+
+
 @dataclass(frozen=True, kw_only=True)
-class DQN(_Deep):
-    """NMQ's own DQN on the raw observations: the baseline of CSBD section 4.1."""
+class DQNSettings(DeepSettings):
+    """Those of DQN, on any memory or none."""
 
     warm_up: int = 1000
     """Random steps before learning starts. They fix the scales of observations and rewards."""
@@ -95,30 +121,43 @@ class DQN(_Deep):
     """The share of the run over which that chance falls from 1."""
     hold: int = 30
     """The most steps for which a random action is held. The paper has 1."""
+    turn_steps: int = 2000
+    """The steps between the memory's turns to learn. A hold counts as one."""
+    double: bool = True
+    """Choose the bootstrap's action with the Q-network itself (double DQN). Not in the paper."""
+    gap: float = 0.0
+    """Lower the target of a worse action by this share of its disadvantage. The paper has 0."""
+    x_out: float = 1.0
+    x_gapmax: float = 1e9
+    x_far: bool = True
 
     def check(self, env: Env, steps: int) -> None:
         """Raise unless the spaces are supported and there are enough steps."""
-        self._check(env, steps, self.warm_up + self.update_steps)
-        width = len(Inputs.of(env.observation_space)) + getattr(self, "state_size", 0)
+        self._check_job(env, steps, self.warm_up + self.update_steps)
+        self.replay_rows(steps, len(Inputs.of(env.observation_space)))
+
+    def replay_rows(self, steps: int, width: int) -> int:
+        """The rows that a run's replay needs. Raises if at this width they are past the limit."""
         if min(self.replay_size, steps) * width > MAX_REPLAY_NUMBERS:
             raise ValueError(
                 f"the replay would pass the limit of {MAX_REPLAY_NUMBERS:,} numbers: "
                 f"use a replay_size of at most {MAX_REPLAY_NUMBERS // width:,}"
             )
-
-    def learn(self, env: Env, *, steps: int, seed: int, report: Report) -> Policy:
-        """Train, and return the greedy policy."""
-        from committed_agents.deep.nmq import Learner
-        from committed_agents.deep.torch_tools import isolated
-
-        self.check(env, steps)
-        with isolated(seed, self.device) as library_seed:
-            return Learner(self, env, steps, library_seed).run(report)
+        return min(self.replay_size, 2 * steps + 1)  # an episode has one row more than steps
 
 
 @dataclass(frozen=True, kw_only=True)
-class NMQ(DQN):
-    """DQN on a memory that is learned by predicting the next observation (CSBD section 4)."""
+class MemorySettings(DQNSettings):
+    """Those of DQN on a memory."""
+
+    hold_after: int = 1
+    """After this many steps of one action that left a finite observation as it was, the agent may
+    choose to hold the action until the observation changes. The paper has 0, which is never."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NMQSettings(MemorySettings):
+    """Those of the autoencoder."""
 
     state_size: int = 32
     """The units of the state network, an LSTM."""
@@ -128,23 +167,46 @@ class NMQ(DQN):
     """Also predict the observation's change, standardised. Not in the paper."""
     predict_reward: bool = True
     """Also predict the reward, standardised. Not in the paper."""
+    cross_entropy: bool = True
+    """Judge predictions of discrete observations by cross-entropy, and not by squared error."""
     first_encoder_updates: int = 200
     """The encoder's updates at the end of the warm-up."""
-    turn_steps: int = 2000
-    """The steps between the encoder's later turns."""
     encoder_updates: int = 150
-    """The updates in such a turn."""
+    """Its updates in each later turn."""
     encoder_batch: int = 16
     """The episodes, or windows of them, behind an update."""
     window: int = 200
     """A longer episode is cut into windows of this many steps, and gradients stop at the cuts."""
     encoder_rate: float = 0.01
     """Adam's rate for the encoder. It falls to 0, as a square, over the last 40% of the run."""
+    x_forget: float = 0.0
+    x_input: float = 1.0
+    x_gain: float = 1.0
+    x_decay: float = 0.0
+    x_reward: float = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class RecurrentPPO(_Deep):
-    """sb3-contrib's PPO with an LSTM, as the RL Zoo tuned it for position-only CartPole."""
+class KernelSettings(MemorySettings):
+    """Those of the kernel filter."""
+
+    features: int = 48
+    """The random Fourier features of an observation, and of its displacements."""
+    lookahead: int = 3
+    """The displacements that follow an observation in a training state."""
+    bandwidth: float = 3.0
+    """Of the Gaussian kernel on observations, in standard deviations."""
+    future_bandwidth: float = 5.0
+    """Of the Gaussian kernel on displacements, in their standard deviations."""
+    ridge: float = 1e-4
+    """The regularisation of each regression, for each of its rows."""
+    sweeps: int = 2
+    """The regressions in a turn, each on the states of the filter before it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PPOSettings(DeepSettings):
+    """Those of RecurrentPPO. The defaults are the RL Zoo's for position-only CartPole."""
 
     envs: int = 8
     """The copies of the env that step together. `steps` counts the steps of all."""
@@ -164,41 +226,3 @@ class RecurrentPPO(_Deep):
     """The units of the actor's LSTM, and of the critic's."""
     layers: Sequence[int] = (64,)
     """The hidden layers after each LSTM."""
-
-    def check(self, env: Env, steps: int) -> None:
-        """Raise unless the spaces are supported and there are enough steps."""
-        self._check(env, steps, self.envs * self.rollout_steps)
-
-    def learn(self, env: Env, *, steps: int, seed: int, report: Report) -> Policy:
-        """Train, and return the greedy policy."""
-        from committed_agents.deep.sb3 import learn_recurrent_ppo
-
-        self.check(env, steps)
-        return learn_recurrent_ppo(self, env, steps, seed, report)
-
-
-@dataclass(frozen=True)
-class SB3Agent:
-    """Any stable-baselines3 algorithm. On a finite env, one with no memory is scored exactly."""
-
-    algorithm: Any
-    """Its class, or a name such as "stable_baselines3:PPO"."""
-    policy: Any = "MlpPolicy"
-    """Its first argument."""
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    """Its other arguments. The discount follows the env unless `gamma` is among them."""
-
-    has_memory: ClassVar[bool] = True
-
-    def __post_init__(self) -> None:
-        checks.require_extra("deep", "stable_baselines3", "SB3Agent")
-        algorithm = checks.function("algorithm", self.algorithm)
-        checks.arguments("setting", algorithm, ["policy", "env", *self.settings])
-        if "seed" in self.settings:
-            raise ValueError("settings must not hold a seed: pass seeds to train")
-
-    def learn(self, env: Env, *, steps: int, seed: int, report: Report) -> Policy:
-        """Train, and return the deterministic policy."""
-        from committed_agents.deep.sb3 import learn_any
-
-        return learn_any(self, env, steps, seed, report)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 from torch import nn
 
 from committed_agents._support import streams
@@ -17,35 +18,44 @@ _GLOBALS = threading.RLock()
 
 
 @contextmanager
-def isolated(seed: int, device: str) -> Iterator[int]:
-    """Run on one thread, and afterwards restore the globals that stable-baselines3 changes.
+def one_thread() -> Iterator[None]:
+    """Keep torch on one core. On small networks more only burn CPU."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
-    Yields a seed that stable-baselines3 accepts.
+
+@contextmanager
+def isolated(seed: int, device: str) -> Iterator[int]:
+    """Run on one thread with the global generators seeded, and afterwards restore them.
+
+    On the CPU, no other device's generator is touched. Yields a seed below 2^31.
     """
     try:
-        target = torch.zeros(1, device=device).device
+        kind = torch.zeros(1, device=device).device.type
     except (AssertionError, RuntimeError) as error:
         raise ValueError(
             f'device {device!r} cannot be used ({error}). "cpu" always works'
         ) from None
-    with _GLOBALS, torch.random.fork_rng(devices=[] if target.type == "cpu" else None):
-        cudnn = torch.backends.cudnn
-        threads, flags = torch.get_num_threads(), (cudnn.deterministic, cudnn.benchmark)
+    own_seed, on_cpu = streams.derived_seed(seed, streams.LIBRARY), kind == "cpu"
+    forked = torch.random.fork_rng([]) if on_cpu else torch.random.fork_rng(device_type=kind)
+    with _GLOBALS, forked, one_thread(), threadpool_limits(1):
         states = random.getstate(), np.random.get_state()  # noqa: NPY002
         try:
-            torch.set_num_threads(1)
-            yield streams.derived_seed(seed, streams.LIBRARY)
+            random.seed(own_seed)
+            np.random.seed(own_seed)  # noqa: NPY002
+            (torch.default_generator if on_cpu else torch).manual_seed(own_seed)
+            yield own_seed
         finally:
-            torch.set_num_threads(threads)
-            cudnn.deterministic, cudnn.benchmark = flags
             random.setstate(states[0])
             np.random.set_state(states[1])  # noqa: NPY002
 
 
-def lstm_rows(lstm: nn.LSTM | None) -> Vector:
-    """An LSTM of one layer in the form that `NetworkPolicy` takes."""
-    if lstm is None:
-        return np.empty((0, 0), dtype=np.float32)
+def lstm_rows(lstm: nn.LSTM) -> Vector:
+    """An LSTM of one layer in the form that `LSTMMemory` takes."""
     inputs, own, *biases = lstm.parameters()
     return _rows([inputs.T, own.T, biases[0] + biases[1]])
 

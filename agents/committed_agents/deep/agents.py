@@ -1,0 +1,101 @@
+"""DQN, and DQN on a learned memory: NMQ, KernelQ, and the base for a memory of your own."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+from committed_agents.deep.memories import KernelFilter, LSTMMemory, Memory, NoMemory, Problem
+from committed_agents.deep.settings import DQNSettings, KernelSettings, MemorySettings, NMQSettings
+from committed_agents.protocol import Policy, Report
+from committed_gym.task import Env
+
+
+@dataclass(frozen=True, kw_only=True)
+class DQN(DQNSettings):
+    """DQN on the observations themselves: the baseline of CSBD section 4.1.
+
+    Its settings are explained in `committed_agents.deep.settings`. With `Discrete` observations
+    its policy is a table, which is scored exactly.
+
+    >>> DQN(layers=[32], epsilon=0.05).layers
+    (32,)
+    """
+
+    has_memory: ClassVar[bool] = False
+
+    def learn(self, env: Env, *, steps: int, seed: int, report: Report) -> Policy:
+        """Train, and return the greedy policy."""
+        return _learn(self, lambda _: NoMemory(), 0, env, steps, seed, report)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemoryQ(MemorySettings, ABC):
+    """DQN on the state of a memory. Subclass it and write `memory` to plug in your own."""
+
+    has_memory: ClassVar[bool] = True
+
+    @abstractmethod
+    def memory(self, problem: Problem) -> Memory:
+        """Make the memory for one seed.
+
+        Args:
+            problem: The sizes of observations and actions, and a seeded generator.
+
+        Returns:
+            A memory that has learned nothing yet.
+        """
+
+    def learn(self, env: Env, *, steps: int, seed: int, report: Report) -> Policy:
+        """Train, and return the greedy policy."""
+        return _learn(self, self.memory, self.hold_after, env, steps, seed, report)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NMQ(NMQSettings, MemoryQ):
+    """DQN on an LSTM that learns by predicting the next observation (CSBD section 4).
+
+    Its settings are explained in `committed_agents.deep.settings`.
+
+    >>> NMQ(state_size=64).state_size
+    64
+    """
+
+    def memory(self, problem: Problem) -> Memory:
+        """The state network, trained by an autoencoder."""
+        from committed_agents.deep.memories.autoencoder import Autoencoder
+
+        autoencoder = Autoencoder(self, problem)
+        return LSTMMemory(autoencoder.weights(), autoencoder.turn)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelQ(KernelSettings, MemoryQ):
+    """DQN on a kernel filter, which is fitted by ridge regression (CSBD section 5.2).
+
+    Its settings are explained in `committed_agents.deep.settings`.
+
+    >>> KernelQ().features
+    48
+    """
+
+    def memory(self, problem: Problem) -> Memory:
+        """The filter."""
+        return KernelFilter(self, problem)
+
+
+def _learn(
+    settings: DQNSettings,
+    make_memory: Callable[[Problem], Memory],
+    hold_after: int,
+    env: Env,
+    steps: int,
+    seed: int,
+    report: Report,
+) -> Policy:
+    from committed_agents.deep.learner import Learner
+    from committed_agents.deep.torch_tools import isolated
+
+    settings.check(env, steps)
+    with isolated(seed, settings.device) as own_seed:
+        return Learner(settings, make_memory, hold_after, env, steps, own_seed).run(report)

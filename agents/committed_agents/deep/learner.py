@@ -1,0 +1,176 @@
+"""The training loop of CSBD section 4.1: act, and let a memory and DQN take turns to learn."""
+
+from collections.abc import Callable
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from committed_agents.deep.exploration import Explorer
+from committed_agents.deep.inputs import Inputs, flags
+from committed_agents.deep.memories import History, Memory, NoMemory, Problem
+from committed_agents.deep.policy import NetworkPolicy
+from committed_agents.deep.q_network import QNetwork
+from committed_agents.deep.replay import Arrival, Replay
+from committed_agents.deep.settings import DQNSettings
+from committed_agents.protocol import Policy, Report, StepCounter, learning_discount
+from committed_gym._support.checks import Floats
+from committed_gym._support.numbering import numbering_of
+from committed_gym.policies import TablePolicy
+from committed_gym.task import Env
+from committed_gym.wrappers.common import actions_of
+
+
+class Learner:
+    """One seed of DQN on some memory. It must be made and run inside `isolated`.
+
+    Args:
+        settings: The agent's.
+        make_memory: Makes the memory.
+        hold_after: As `NetworkPolicy` takes it. Observations that are not finite are never held.
+        env, steps, seed: The job.
+    """
+
+    def __init__(
+        self,
+        settings: DQNSettings,
+        make_memory: Callable[[Problem], Memory],
+        hold_after: int,
+        env: Env,
+        steps: int,
+        seed: int,
+    ) -> None:
+        self.settings, self.env, self.steps, self.seed = settings, env, steps, seed
+        self.random, self.discount = (
+            np.random.default_rng(seed),
+            learning_discount(env, settings.discount),
+        )
+        space, actions = env.observation_space, actions_of(env, type(settings).__name__)
+        inputs, count = Inputs.of(space), int(actions.size)
+        hold_after *= numbering_of(space) is not None
+        choices = count * (2 if hold_after else 1)
+        memory = make_memory(Problem(len(inputs), choices, flags(space), self.random))
+        if not isinstance(memory, Memory):
+            raise TypeError(
+                f"{type(settings).__name__}.memory must return a Memory, got {memory!r}"
+            )
+        width = np.size(memory.shown(np.asarray(memory.start(np.zeros(len(inputs), np.float32)))))
+        self.q = QNetwork(settings, width, count, choices)
+        self.actor = NetworkPolicy(inputs, memory, self.q.layers(), actions, hold_after)
+        self.replay = Replay(
+            settings.replay_rows(steps, inputs.raw_size + len(inputs) + width), inputs.raw_size
+        )
+        self.explorer = Explorer(count, settings.hold, self.random)
+        self.losses: list[tuple[int, float]] = []
+        self.counter, self.calls, self.taken = StepCounter(env), 0, 0
+        self.warm, self.new_choices = False, 0
+
+    def run(self, report: Report) -> Policy:
+        """Take all steps, and return the greedy policy."""
+        settings, seen = self.settings, self._begin(self.seed)
+        while self.taken < self.steps:
+            before = self.taken
+            seen, ended = self._play(seen, report)
+            self.new_choices += 1
+            if not self.warm:
+                if self.taken >= settings.warm_up:
+                    self._end_warm_up()
+            elif self.new_choices >= settings.turn_steps and self.taken < self.steps:
+                self.train_memory()
+            for _ in range(self._due(before, settings.update_steps)):
+                self.train_dqn(before)
+            if self._due(before, settings.target_steps):
+                self.q.copy_to_target()
+            if ended:
+                seen = self._begin()
+            report(self.taken, self.policy)
+        return self.policy()
+
+    def train_memory(self) -> None:
+        """The memory's turn, while DQN is fixed. Then the whole replay is encoded again."""
+        actor, replay, self.new_choices = self.actor, self.replay, 0
+        seen, choices = actor.inputs(replay.seen[: replay.count]), replay.column("choice").copy()
+        history = History(seen, choices, replay.column("reward").copy(), self.taken / self.steps)
+        if (loss := actor.memory.fit(history)) is not None:
+            self.losses.append((self.taken, float(loss)))
+        states = actor.memory.states(history)
+        if not np.isfinite(states).all():
+            raise FloatingPointError(f"a state of {type(actor.memory).__name__} is not finite")
+        replay.restate(actor.memory.shown(states))
+        actor.whole_state = np.array(states[-1], dtype=np.float32)
+        self.q.rescale(replay)
+
+    def train_dqn(self, step: int) -> None:
+        """DQN's turn, while the memory is fixed, at the learning rate of this step."""
+        if self.q.scale:
+            rate = self.settings.learning_rate * (1 - step / self.steps)
+            self.q.train(self.replay, rate, self.random)
+            self.actor.layers = self.q.layers()
+
+    def policy(self) -> Policy:
+        """The greedy policy as it is now. With no memory and `Discrete` observations, a table."""
+        actor, space = self.actor, self.env.observation_space
+        memory = actor.memory.from_arrays(actor.memory.to_arrays())
+        policy = NetworkPolicy(actor.inputs, memory, actor.layers, actor.actions, actor.hold_after)
+        if self.losses:
+            policy.logs = {"prediction_loss": list(self.losses)}
+        if not (isinstance(memory, NoMemory) and isinstance(space, Discrete)) or actor.hold_after:
+            return policy
+        rows = []
+        for observation in range(space.start, space.start + space.n):
+            policy.observe(policy.inputs.raw(observation))
+            rows.append(policy.values().astype(np.float64) / (self.q.scale or 1))
+        return TablePolicy(rows).on(self.env)
+
+    def _begin(self, seed: int | None = None) -> Floats:
+        seen = self.actor.inputs.raw(self.env.reset(seed=seed)[0])
+        self.actor.reset()
+        self.explorer.reset()
+        self._arrive(Arrival(), seen)
+        return seen
+
+    def _play(self, seen: Floats, report: Report) -> tuple[Floats, bool]:
+        """Make one choice and see it through. Returns the observation, and if the episode ended."""
+        actor, (choice, explored) = self.actor, self._choose(seen)
+        actor.last_action, gain, weight, first = choice, 0.0, 1.0, self.calls
+        while True:
+            observation, paid, terminated, truncated, _ = self.env.step(actor.action())
+            self.calls += 1
+            self.taken, reward = self.counter.after(self.calls), float(paid)
+            gain, weight = gain + weight * reward, weight * self.discount * (not terminated)
+            following, ended = actor.inputs.raw(observation), terminated or truncated
+            if ended or self.taken >= self.steps or not actor.keeps_holding(following):
+                break
+            report(self.taken, self.policy)
+        if choice >= actor.n_actions:
+            led_on = terminated or not np.array_equal(seen, following)
+            self.explorer.note_hold(seen, choice, self.calls - first, led_on)
+        self._arrive(Arrival(choice, explored, gain, reward, weight), following)
+        if reward and not self.q.scale and self.warm:
+            self.q.rescale(self.replay)
+        return following, ended
+
+    def _choose(self, seen: Floats) -> tuple[int, bool]:
+        """A choice, and whether it is not the greedy one. All are random until a reward comes."""
+        settings, hold = self.settings, self.actor.open_hold
+        fallen = min(1, self.taken / (settings.exploration * self.steps)) if self.q.scale else 0
+        epsilon = 1 - (1 - settings.epsilon) * fallen
+        choice = self.explorer.choose(epsilon, not self.warm and settings.x_far, seen, hold)
+        if choice is None:
+            return self.actor.best(), False
+        return choice, not self.q.scale or choice != self.actor.best()
+
+    def _arrive(self, arrival: Arrival, seen: Floats) -> None:
+        self.actor.observe(seen)
+        self.replay.add(arrival, seen, self.actor.open_hold, self.actor.state)
+
+    def _end_warm_up(self) -> None:
+        """Fix the scale of the observations, and give the memory its first turn."""
+        seen = self.replay.seen[: self.replay.count]
+        self.actor.inputs = self.actor.inputs.fitted(seen, self.env.observation_space)
+        self.warm = True
+        self.train_memory()
+
+    def _due(self, before: int, period: int) -> int:
+        """How many periods have ended since step `before`. They start with the warm-up's end."""
+        first = self.settings.warm_up
+        return max(0, self.taken - first) // period - max(0, before - first) // period

@@ -1,0 +1,136 @@
+"""NMQ's memory in training: the state network and the observation network of CSBD section 4."""
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+from committed_agents.deep.inputs import Vector, moments
+from committed_agents.deep.memories.memory import History, Problem
+from committed_agents.deep.settings import NMQSettings
+from committed_agents.deep.torch_tools import lstm_rows
+from committed_gym._support.checks import Ints
+
+#: Short episodes are added to a batch until it has about this many steps.
+_LEAST_STEPS = 512
+
+
+class Autoencoder(nn.Module):
+    """Learns a state from which the next observation can be predicted."""
+
+    def __init__(self, settings: NMQSettings, problem: Problem) -> None:
+        super().__init__()
+        self.settings, self.problem = settings, problem
+        self.flags = problem.flags & settings.cross_entropy
+        self.numbers = ~problem.flags
+        outputs = problem.observations + settings.predict_reward
+        outputs += int(self.numbers.sum()) * settings.predict_increment
+        self.state_network = nn.LSTM(problem.observations + problem.actions, settings.state_size)
+        self.hidden = nn.Linear(settings.state_size, settings.head_size)
+        self.by_action = nn.Embedding(problem.actions, 2 * settings.head_size)
+        self.output = nn.Linear(settings.head_size, outputs)
+        with torch.no_grad():
+            n = settings.state_size
+            self.state_network.bias_hh_l0[n : 2 * n] += settings.x_forget
+            self.state_network.weight_ih_l0 *= settings.x_input
+            self.by_action.weight[:, : settings.head_size] *= settings.x_gain
+            self.by_action.weight[:, : settings.head_size] += 1
+            self.by_action.weight[:, settings.head_size :] *= 0.1
+        self.to(settings.device)
+        self.optimizer = torch.optim.AdamW(
+            self.parameters(), fused=True, weight_decay=settings.x_decay
+        )
+        self.turns = 0
+
+    def weights(self) -> Vector:
+        """The state network, as `LSTMMemory` takes it."""
+        return lstm_rows(self.state_network)
+
+    def turn(self, history: History, states: Vector) -> tuple[Vector, float | None]:
+        """Train on windows of the history, and return the new weights and the mean loss.
+
+        A window in the middle of an episode starts from the row of `states` before it.
+        """
+        settings, total = self.settings, 0.0
+        updates = settings.encoder_updates if self.turns else settings.first_encoder_updates
+        self.turns += 1
+        # DQN must be able to follow, so the encoder comes to rest before it does.
+        rate = settings.encoder_rate * min(1, 2.5 * (1 - history.progress)) ** 2
+        self.optimizer.param_groups[0]["lr"] = rate
+        firsts, lengths = windows(history, settings.window)
+        one_hot = np.eye(self.problem.actions + 1, self.problem.actions, dtype=np.float32)
+        given = self._tensor(np.hstack([history.observations, one_hot[history.actions]]))
+        targets, actions = self._tensor(self.targets(history)), self._tensor(history.actions)
+        before = self._tensor(states[firsts - 1] * (history.actions[firsts, None] >= 0))
+        count = max(settings.encoder_batch, round(_LEAST_STEPS / lengths.mean()))
+        parameters = list(self.parameters())
+        for batch in _batches(lengths, updates, count, self.problem.random):
+            time = np.arange(lengths[batch].max())[:, None]
+            rows = self._tensor(np.minimum(firsts[batch] + time, len(given) - 1))
+            real = self._tensor(np.flatnonzero(time < lengths[batch]))
+            output, cell = before[batch][None].chunk(2, dim=2)
+            encoded = self.state_network(given[rows], (output.contiguous(), cell.contiguous()))[0]
+            following = rows.flatten()[real] + 1
+            predicted = self.predict(
+                encoded.flatten(0, 1).index_select(0, real), actions[following]
+            )
+            loss = self.loss(predicted, targets[following]) / (count * lengths.mean())
+            self.optimizer.zero_grad()
+            loss.backward()  # type: ignore[no-untyped-call]
+            nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
+            self.optimizer.step()
+            total += loss.item()
+            if not np.isfinite(total):
+                raise FloatingPointError("NMQ's prediction loss turned NaN: lower encoder_rate")
+        return self.weights(), total / updates if updates else None
+
+    def predict(self, states: torch.Tensor, actions: torch.Tensor) -> torch.Tensor:
+        """The observation network: what should follow each state and action.
+
+        The action scales the hidden units. If it were only added, "this action matches the cue"
+        would be an exclusive or, which gradient descent finds late.
+        """
+        gain, bias = self.by_action(actions).chunk(2, dim=1)
+        predicted: torch.Tensor = self.output(torch.relu(self.hidden(states) * gain + bias))
+        return predicted
+
+    def targets(self, history: History) -> Vector:
+        """What should have been predicted for each row: first the flags, then other numbers."""
+        seen, led_to = history.observations, history.actions >= 0
+        numbers = [seen[:, self.numbers]]
+        if self.settings.predict_increment:
+            numbers.append(np.diff(numbers[0], axis=0, prepend=0))
+        if self.settings.predict_reward:
+            numbers.append(history.rewards[:, None])
+        joined = np.hstack(numbers, dtype=np.float64)
+        shift, scale = moments(joined[led_to])
+        if self.settings.predict_reward:
+            scale[-1] /= self.settings.x_reward
+        return np.hstack([seen[:, ~self.numbers], (joined - shift) / scale], dtype=np.float32)
+
+    def loss(self, predicted: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        """The cross-entropy of the flags plus the squared error of the other numbers, summed."""
+        flags = int(self.flags.sum())
+        squared = functional.mse_loss(predicted[:, flags:], targets[:, flags:], reduction="sum")
+        if not flags:
+            return squared
+        return squared + functional.binary_cross_entropy_with_logits(
+            predicted[:, :flags], targets[:, :flags], reduction="sum"
+        )
+
+    def _tensor(self, array: np.ndarray) -> torch.Tensor:
+        return torch.as_tensor(array, device=self.settings.device)
+
+
+def windows(history: History, length: int) -> tuple[Ints, Ints]:
+    """The rows from which an action was taken, cut into pieces: their first rows and lengths."""
+    acted = np.flatnonzero(history.actions[1:] >= 0)
+    firsts = np.flatnonzero(history.ages()[acted] % length == 0)
+    return acted[firsts], np.diff(firsts, append=len(acted))
+
+
+def _batches(lengths: Ints, batches: int, size: int, random: np.random.Generator) -> list[Ints]:
+    """Random windows. Batches come in pairs, of the shorter and the longer, to save padding."""
+    drawn = random.integers(len(lengths), size=(-(-batches // 2), 2 * size))
+    by_length = np.take_along_axis(drawn, lengths[drawn].argsort(axis=1, kind="stable"), axis=1)
+    return list(by_length.reshape(-1, size)[:batches])

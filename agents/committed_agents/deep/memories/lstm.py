@@ -1,0 +1,80 @@
+"""An LSTM as a memory, stepped without torch."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from committed_agents.deep.inputs import Vector
+from committed_agents.deep.layers import accumulate
+from committed_agents.deep.memories.memory import History, Memory
+from committed_gym._support.checks import Ints
+from committed_gym._support.compiled import jit
+
+#: Takes a history and the memory's states along it, and returns new weights and their loss.
+Trainer = Callable[[History, Vector], tuple[Vector, float | None]]
+
+
+class LSTMMemory(Memory, kind="committed-gym lstm"):
+    """The state is an LSTM's output, which DQN sees, followed by its cell.
+
+    Args:
+        weights: Rows for the observation, optionally for the last action, and for the LSTM's own
+            output, and then the bias. The columns are torch's four gates.
+        trainer: What `fit` calls. Without one the weights are fixed.
+    """
+
+    _trainer: Trainer | None = None
+
+    def __init__(self, weights: Vector, trainer: Trainer | None = None) -> None:
+        self.weights, self._trainer = weights, trainer
+
+    def start(self, observation: Vector) -> Vector:
+        """The state after an episode's first observation."""
+        return self.step(np.zeros(self.weights.shape[1] // 2, np.float32), -1, observation)
+
+    def step(self, state: Vector, action: int, observation: Vector) -> Vector:
+        """The state after one more action and observation."""
+        return _step(self.weights, state, action, observation)
+
+    def fit(self, history: History) -> float | None:
+        """Give the trainer a turn."""
+        if self._trainer is None:
+            return None
+        self.weights, loss = self._trainer(history, self.states(history))
+        return loss
+
+    def shown(self, states: Vector) -> Vector:
+        """The output, without the cell."""
+        return states[..., : self.weights.shape[1] // 4]
+
+    def states(self, history: History) -> Vector:
+        """The state at each row of a history."""
+        return _states(self.weights, history.actions, history.observations)
+
+
+@jit
+def _step(weights: Vector, state: Vector, action: int, seen: Vector) -> Vector:
+    units, gates = len(state) // 2, weights[-1].copy()
+    actions = len(weights) - 1 - units - len(seen)
+    if actions < 0 or 0 < actions <= action or len(gates) != 4 * units:
+        raise ValueError("the weights of an LSTM do not fit its inputs")
+    accumulate(gates, weights, seen)
+    accumulate(gates, weights[len(seen) + actions :], state[:units])
+    if action >= 0 and actions > 0:
+        accumulate(gates, weights[len(seen) + action :], np.full(1, 1.0, np.float32))
+    following = state.copy()
+    for j in range(units):
+        admit, keep = 1 / (1 + np.exp(-gates[j])), 1 / (1 + np.exp(-gates[units + j]))
+        following[units + j] = keep * state[units + j] + admit * np.tanh(gates[2 * units + j])
+        following[j] = np.tanh(following[units + j]) / (1 + np.exp(-gates[3 * units + j]))
+    return following
+
+
+@jit
+def _states(weights: Vector, actions: Ints, seen: Vector) -> Vector:
+    states = np.zeros((len(seen), weights.shape[1] // 2), np.float32)
+    for i in range(len(seen)):
+        state = _step(weights, states[i if actions[i] < 0 else i - 1], actions[i], seen[i])
+        for j in range(len(state)):
+            states[i, j] = state[j]
+    return states

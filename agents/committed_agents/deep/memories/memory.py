@@ -1,0 +1,141 @@
+"""The interface of a learned memory: the agent dynamics Sₙ₊₁ = f(Sₙ, Uₙ, Oₙ₊₁) of CSBD (1.1)."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from committed_agents.deep.inputs import Vector
+from committed_gym._support.checks import Bools, Floats, Ints
+from committed_gym.policies.storage import Arrays
+
+#: The only memories that loading a file can make, by the name under which they are stored.
+KINDS: dict[str, type["Memory"]] = {}
+
+
+class Problem(NamedTuple):
+    """What a memory is made for.
+
+    Attributes:
+        observations: The length of an observation's vector.
+        actions: The number of actions. A hold counts as an action of its own.
+        flags: Which entries of the vector are always 0 or 1, as those of a one-hot vector are.
+        random: The generator for all of the memory's random choices.
+    """
+
+    observations: int
+    actions: int
+    flags: Bools
+    random: np.random.Generator
+
+
+class History(NamedTuple):
+    """The episodes in the replay, one after another, with a row for each observation.
+
+    Attributes:
+        observations: (rows, length) The vectors.
+        actions: The action that led to each, or -1 for an episode's first.
+        rewards: The reward that came with each, in the env's units. 0 for an episode's first.
+        progress: The share of the run's steps that have been taken.
+    """
+
+    observations: Vector
+    actions: Ints
+    rewards: Floats
+    progress: float = 0.0
+
+    def ages(self) -> Ints:
+        """For each row, the number of rows since its episode's first."""
+        rows = np.arange(len(self.actions))
+        return rows - np.maximum.accumulate(np.where(self.actions < 0, rows, 0))
+
+
+class Memory(ABC):
+    """Sums up an episode so far in a vector of fixed length, its *state*.
+
+    Write `start` and `step`, and `fit` if the memory learns. They get observations as vectors:
+    numbers are standardised, and discrete parts are one-hot. A saved run holds every attribute
+    that is an array, a number or a string, unless its name starts with an underscore. To load
+    the run, the class must have been defined.
+
+    >>> class Trace(Memory):
+    ...     def start(self, observation):
+    ...         return observation
+    ...     def step(self, state, action, observation):
+    ...         return state / 2 + observation
+    >>> Trace().states(History(np.eye(2), np.array([-1, 0]), np.zeros(2))).tolist()
+    [[1.0, 0.0], [0.5, 1.0]]
+    """
+
+    #: The name under which files hold the class. By default its own name.
+    kind: ClassVar[str]
+
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        cls.kind = kind or cls.__qualname__
+        KINDS[cls.kind] = cls
+
+    @abstractmethod
+    def start(self, observation: Vector) -> Vector:
+        """The state after an episode's first observation."""
+
+    @abstractmethod
+    def step(self, state: Vector, action: int, observation: Vector) -> Vector:
+        """The state after one more action and observation. It must leave `state` as it is."""
+
+    def fit(self, history: History) -> float | None:
+        """Learn, while DQN is fixed. It is called after the warm-up, and then once a turn.
+
+        Args:
+            history: All that the replay holds.
+
+        Returns:
+            A loss for the run's `prediction_loss` log, or None.
+        """
+        return None
+
+    def shown(self, states: Vector) -> Vector:
+        """The part of a state, or of each row of states, that DQN sees. By default all of it."""
+        return states
+
+    def states(self, history: History) -> Vector:
+        """The state at each row of a history. Write your own only to make it faster."""
+        states: list[Vector] = []
+        for action, seen in zip(history.actions.tolist(), history.observations, strict=True):
+            states.append(self.start(seen) if action < 0 else self.step(states[-1], action, seen))
+        return np.array(states, dtype=np.float32)
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        """Copies of all that `start` and `step` need."""
+        arrays = {name: np.array(value) for name, value in vars(self).items() if name[0] != "_"}
+        for name, array in arrays.items():
+            if array.dtype.hasobject:
+                raise TypeError(
+                    f"{type(self).__name__}.{name} is no array, number or string, so it cannot be "
+                    f"stored. Call it _{name} if only fit needs it, or write to_arrays and "
+                    "from_arrays"
+                )
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        """A memory that starts and steps like the one that gave these arrays."""
+        memory = object.__new__(cls)
+        vars(memory).update({name: a if a.ndim else a.item() for name, a in arrays.items()})
+        return memory
+
+
+class NoMemory(Memory, kind="committed-gym none"):
+    """The state is the latest observation."""
+
+    def start(self, observation: Vector) -> Vector:
+        """The observation."""
+        return observation
+
+    def step(self, state: Vector, action: int, observation: Vector) -> Vector:
+        """The observation."""
+        return observation
+
+    def states(self, history: History) -> Vector:
+        """The observations."""
+        return history.observations

@@ -1,0 +1,88 @@
+"""Any env's spaces as ones that a stable-baselines3 algorithm takes, and its policy for the env."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
+
+from committed_agents.deep.inputs import Inputs
+from committed_agents.deep.torch_tools import one_thread
+from committed_gym._support.numbering import Numbering
+from committed_gym.task import Env
+from committed_gym.wrappers.common import actions_of
+
+
+@dataclass(frozen=True)
+class Translation:
+    """Between an env and an algorithm.
+
+    Attributes:
+        inputs: Flattens observations. None leaves them as they are.
+        actions: Numbers the actions from 0. None leaves them as they are.
+    """
+
+    inputs: Inputs | None = None
+    actions: Numbering | None = None
+
+    @classmethod
+    def needed(cls, env: Env, *, takes_dicts: bool, takes_arrays: bool) -> Self:
+        """The least that an algorithm needs.
+
+        Args:
+            env: The env.
+            takes_dicts: Whether its policy takes `Dict` observations.
+            takes_arrays: Whether it takes `MultiDiscrete` and `MultiBinary` actions.
+        """
+        seen, taken = env.observation_space, env.action_space
+        parts = seen.values() if takes_dicts and isinstance(seen, Dict) else [seen]
+        continuous = isinstance(taken, Box) and taken.low.dtype.kind == "f"
+        finite = Discrete | MultiDiscrete | MultiBinary if takes_arrays else Discrete
+        as_it_is = continuous or (isinstance(taken, finite) and _native(taken))
+        return cls(
+            None if all(map(_native, parts)) else Inputs.of(seen, "SB3Agent"),
+            None if as_it_is else actions_of(env, "SB3Agent"),
+        )
+
+    def observation(self, observation: Any) -> Any:
+        """An observation of the env, for the algorithm."""
+        return observation if self.inputs is None else self.inputs(self.inputs.raw(observation))
+
+    def action(self, action: Any) -> Any:
+        """An action of the algorithm, for the env."""
+        return action if self.actions is None else self.actions.value(int(action))
+
+    def wrap(self, env: Env) -> Env:
+        """The env as the algorithm sees it."""
+        if self.inputs is not None:
+            box = Box(-np.inf, np.inf, (len(self.inputs),))
+            env = gym.wrappers.TransformObservation(env, self.observation, box)
+        if self.actions is not None:
+            env = gym.wrappers.TransformAction(env, self.action, Discrete(int(self.actions.size)))
+        return env
+
+
+def _native(space: gym.Space[Any]) -> bool:
+    """Whether stable-baselines3 takes a space, which must be flat and from 0 if it is discrete."""
+    if isinstance(space, Discrete | MultiDiscrete | MultiBinary):
+        return len(space.shape) <= 1 and not np.any(getattr(space, "start", 0))
+    return isinstance(space, Box)
+
+
+class Predictor:
+    """A stable-baselines3 policy that acts deterministically and carries its recurrent state."""
+
+    def __init__(self, network: Any, translation: Translation | None = None) -> None:
+        self.network, self.translation, self._state = network, translation or Translation(), None
+
+    def reset(self) -> None:
+        """Forget the episode so far."""
+        self._state = None
+
+    def __call__(self, observation: Any, /) -> Any:
+        """The action to take."""
+        seen = self.translation.observation(observation)
+        with one_thread():
+            action, self._state = self.network.predict(seen, self._state, deterministic=True)
+        return self.translation.action(action[()])
