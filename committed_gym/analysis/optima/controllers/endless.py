@@ -1,0 +1,256 @@
+"""Bounds on a node's value with no horizon, discounted or not.
+
+A parent's values bound its child's, and so does each sweep of value iteration from them. A few
+sweeps cut most nodes off. The others are solved by policy iteration, whose answer is a bound
+only if it cannot get stuck in a cycle. So where episodes may last for ever, open slots may also
+*stop*: for nothing in a state that can wait for free, and elsewhere at a vast cost.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from committed_gym._support.checks import Bools, Floats, Ints
+from committed_gym._support.compiled import helper, inline, lean
+from committed_gym.analysis.optima.controllers.arena import Arena, arena_of, chain_of_moves, root_of
+from committed_gym.analysis.optima.controllers.tree import (
+    ALL,
+    DEPTH,
+    EFFORT,
+    Tree,
+    charge,
+    walker,
+)
+from committed_gym.analysis.optima.history.problem import Problem
+from committed_gym.analysis.solvers.chains import state_values
+from committed_gym.analysis.solvers.clock import Clock
+from committed_gym.analysis.solvers.control import Solver, action_values
+from committed_gym.analysis.solvers.induction import with_stops
+from committed_gym.analysis.solvers.partial import OPEN
+from committed_gym.analysis.solvers.tolerance import ROUNDING
+from committed_gym.analysis.solvers.values import representable
+
+_VAST = 1e60
+_SWEEPS, _ITERATIONS = 3, 30
+# So many values of ancestors are kept. Deeper nodes start from the deepest of them.
+_KEPT = 2**22
+# A move passes its flow on again once that has grown by this share.
+_GROWTH = 0.05
+
+
+class Work(NamedTuple):
+    """The arrays in which bounds are worked out.
+
+    Attributes:
+        obeys: Whether deciding a slot can lower a bound before an episode is sure to reach it.
+        q: A bound on each move's value.
+        ancestors: `q` for each depth.
+        values: For each sight and memory, the value of its option, or of the best if it is open.
+        choice: The option that each state takes at open slots.
+        waiting, passed: The flow that each move has yet to pass on, and that it has passed on.
+        arrived: For each sight and memory, the flow into an open slot, or -1.
+    """
+
+    obeys: bool
+    q: Floats
+    ancestors: Floats
+    values: Floats
+    choice: Ints
+    waiting: Floats
+    passed: Floats
+    arrived: Floats
+    queue: Ints
+    queued: Bools
+
+
+class Endless:
+    """A problem's MDP, solved once for all sizes. `ceiling` is its value."""
+
+    horizon = None
+
+    def __init__(self, problem: Problem) -> None:
+        process, solver = problem.process, Solver(problem.process)
+        solution = solver.solve(solver.everything)
+        self.ceiling = representable(solution.values[-1])
+        self._choice = np.maximum(solution.choices[:-1], 0) % problem.n_actions
+        if not solver.proper:
+            payoff = np.full(problem.root + 1, -_VAST)
+            payoff[solver.links.owner[solver.endless(process.reward == 0)]] = 0
+            process = with_stops(process)
+            process.reward[process.first[1:-1] - 1] = payoff[:-1]
+        self.arena = arena_of(problem, process)
+        self._q = action_values(
+            process, np.nan_to_num(solution.values, True, np.inf, np.inf, -np.inf)
+        )
+        self.walk = _walk
+
+    def work(self, size: int, slots: int, _: Clock) -> Work:
+        """The arrays for a tree of this size."""
+        moves, places = root_of(self.arena, size) + 1, len(self.arena.state) * size
+        ancestors = np.empty((min(slots + 1, 1 + _KEPT // moves), moves))
+        ancestors[0] = np.repeat(self._q, size)[:moves]
+        return Work(
+            obeys=True,
+            q=np.empty(moves),
+            ancestors=ancestors,
+            values=np.empty(places),
+            choice=self._choice * size,
+            waiting=np.empty(moves),
+            passed=np.empty(moves),
+            arrived=np.empty(places),
+            queue=np.empty(moves, np.int64),
+            queued=np.zeros(moves, np.bool_),
+        )
+
+
+@helper
+def _relax(arena: Arena, tree: Tree, work: Work, threshold: float) -> float:
+    depth, q, options = tree.counts[DEPTH], work.q, arena.actions * tree.size
+    _copy(work.ancestors[min(max(depth - 1, 0), len(work.ancestors) - 1)], q)
+    if depth > 0:
+        _choose(arena, tree, work, q, options)
+        for sweep in range(_SWEEPS):
+            _sweep(arena, tree, work, q, options, sweep)
+            if q[-1] <= threshold:
+                return threshold
+        _iterate(arena, tree, work)
+        if depth < len(work.ancestors):
+            _copy(q, work.ancestors[depth])
+    bound: float = q[-1]
+    return bound
+
+
+@helper
+def _iterate(arena: Arena, tree: Tree, work: Work) -> None:
+    """Lower `q` to the values of the node's MDP, unless rounding errors keep them from settling."""
+    options = arena.width * tree.size
+    for _ in range(_ITERATIONS):
+        values = state_values(chain_of_moves(arena, tree.size, tree.table, work.choice), 0)[0]
+        tree.counts[EFFORT] += 10 + min(len(values) // 5, 300)
+        if not _choose(arena, tree, work, values, options):
+            _lower(work.q, values)
+            return
+        for sweep in range(2):
+            _sweep(arena, tree, work, values, options, sweep)
+
+
+@lean
+def _copy(source: Floats, target: Floats) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+@lean
+def _lower(q: Floats, values: Floats) -> None:
+    for move in range(len(q)):
+        if np.isnan(values[move]):
+            return
+    for move in range(len(q)):
+        q[move] = min(q[move], values[move])
+
+
+@lean
+def _choose(arena: Arena, tree: Tree, work: Work, q: Floats, options: int) -> bool:
+    """Set all choices and values from `q`, and say whether a choice has changed."""
+    switched = False
+    for state in range(len(work.choice)):
+        switched |= _choose_at(arena, tree, work, q, options, state)
+    return switched
+
+
+@inline
+def _choose_at(arena: Arena, tree: Tree, work: Work, q: Floats, options: int, state: int) -> bool:
+    size, base = tree.size, state * arena.width * tree.size
+    best, top, held = 0, q[base], q[base + work.choice[state]]
+    for option in range(1, options):
+        if q[base + option] > top:
+            best, top = option, q[base + option]
+    switched: bool = top > held and top - held >= ROUNDING * min(abs(top), abs(held))
+    if switched:
+        work.choice[state] = best
+    for sight in range(arena.first[state], arena.first[state + 1]):
+        for memory in range(size):
+            option = tree.table[arena.feature[sight] * size + memory]
+            work.values[sight * size + memory] = top if option == OPEN else q[base + option]
+    return switched
+
+
+@lean
+def _sweep(arena: Arena, tree: Tree, work: Work, q: Floats, options: int, number: int) -> None:
+    """One Gauss-Seidel sweep. They go down and up by turns, as news may travel either way."""
+    size, states = tree.size, len(work.choice)
+    for i in range(states):
+        state = i if number % 2 else states - 1 - i
+        for row in range(state * arena.width, state * arena.width + arena.actions):
+            for memory in range(size):
+                q[row * size + memory] = _backup(arena, size, work.values, row, memory)
+        _choose_at(arena, tree, work, q, options, state)
+    q[-1] = _backup(arena, size, work.values, states * arena.width, 0)
+    tree.counts[EFFORT] += 1
+
+
+@inline
+def _backup(arena: Arena, size: int, values: Floats, row: int, memory: int) -> float:
+    value: float = arena.reward[row]
+    for edge in range(np.uint64(arena.offsets[row]), np.uint64(arena.offsets[row + 1])):
+        value += arena.weight[edge] * values[np.uint64(arena.sight[edge] * size + memory)]
+    return -np.inf if value != value else value
+
+
+@lean
+def _flow(arena: Arena, tree: Tree, work: Work, kind: int) -> float:
+    """Push the discounted visits on from the start. What is left waiting only weakens a bound."""
+    size, moves = tree.size, len(work.q)
+    for move in range(moves):
+        work.waiting[move], work.passed[move] = 0.0, -1.0
+    for place in range(len(work.arrived)):
+        work.arrived[place] = -1.0
+    work.waiting[-1], work.queue[0], head, count = 1.0, moves - 1, 0, 1
+    while count:
+        move, head, count = work.queue[head], head + 1 if head + 1 < moves else 0, count - 1
+        row, mass = move // size, work.waiting[move]
+        memory = move - row * size
+        work.waiting[move], work.queued[move] = 0.0, False
+        work.passed[move] = max(work.passed[move], 0.0) + mass
+        for edge in range(arena.offsets[row], arena.offsets[row + 1]):
+            sight, moved = arena.sight[edge], mass * arena.weight[edge]
+            state, option = arena.state[sight], tree.table[arena.feature[sight] * size + memory]
+            if option == OPEN:
+                place = sight * size + memory
+                work.arrived[place] = max(work.arrived[place], 0.0) + moved
+                option = work.choice[state]
+                if kind != ALL:
+                    continue
+            following = state * arena.width * size + option
+            work.waiting[following] += moved
+            grown = work.waiting[following] > _GROWTH * work.passed[following]
+            if grown and not work.queued[following]:
+                tail = head + count if head + count < moves else head + count - moves
+                work.queue[tail], work.queued[following], count = following, True, count + 1
+    _charge_arrivals(arena, tree, work, kind)
+    tree.counts[EFFORT] += 2
+    bound: float = work.q[-1]
+    return bound
+
+
+@lean
+def _charge_arrivals(arena: Arena, tree: Tree, work: Work, kind: int) -> None:
+    size, options = tree.size, arena.actions * tree.size
+    for sight in range(len(arena.state)):
+        state = arena.state[sight]
+        base = state * arena.width * size
+        for memory in range(size):
+            mass = work.arrived[sight * size + memory]
+            if mass >= 0:
+                slot, best = arena.feature[sight] * size + memory, -np.inf
+                tree.reached[kind, slot] = True
+                for option in range(options):
+                    best = max(best, work.q[base + option])
+                for option in range(options):
+                    q = work.q[base + option]
+                    if kind == ALL and option != work.choice[state]:
+                        q -= ROUNDING * abs(q)  # a free cycle ties with the way out of it
+                    charge(tree, kind, slot, option, mass, best, q)
+
+
+_walk = walker(_relax, _flow)

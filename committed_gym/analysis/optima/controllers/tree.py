@@ -1,0 +1,230 @@
+"""Depth-first branch and bound over the slots of a controller.
+
+A node is a table with some slots open. Its bound is the value of an MDP in which decided slots are
+obeyed, while at open ones the agent sees the hidden state. Three things keep the tree small:
+
+- One slot must serve all the states that arrive at it, and what an option loses there against
+  each state's best is its *regret*. Regrets bound all children of a node before any is solved.
+- With memory, only slots that decided ones lead to are branched on, and memory states come into
+  use in order. So no two leaves are renamings of each other (Grześ, Poupart and Hoey 2013).
+- Without memory, the MDP's solution is followed through open slots, to the one where its states
+  disagree most. If they agree everywhere, that solution is a reactive policy.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from committed_gym._support.checks import Bools, Floats, Ints
+from committed_gym._support.compiled import inline, jit, lean
+from committed_gym.analysis.optima.controllers.arena import Arena
+from committed_gym.analysis.solvers.partial import OPEN
+from committed_gym.analysis.solvers.tolerance import ROUNDING
+
+#: The entries of `Tree.counts`. Effort is in passes over the arena's edges for each memory state.
+DEPTH, NODES, EFFORT = range(3)
+#: Why a walk has returned.
+PAUSED, PROPOSED, FINISHED = range(3)
+#: Regrets at the first open slot of an episode, and at all that the MDP's solution leads to.
+#: They are NumPy's integers because numba would compile a callee once more for each literal.
+FIRST, ALL = np.arange(2)
+# Stands in for an infinite value in a regret. Rewards are near 1.
+_HUGE = 1e150
+
+
+class Tree(NamedTuple):
+    """All that a walk needs to go on where it paused.
+
+    Attributes:
+        table: The node that the walk is at.
+        proposal: A whole table that may beat the best so far.
+        regret: (2, slots, options) `FIRST` and `ALL` at that node, for the slots that are `reached`.
+        slot: The slot that is branched on at each depth.
+        used: How many memory states are in use at each depth.
+        bounds: (depths, options) A bound on each child that is still to come, and otherwise -inf.
+        rank: (depths, options) The child with the lowest comes first.
+    """
+
+    size: int
+    counts: Ints
+    table: Ints
+    proposal: Ints
+    reached: Bools
+    regret: Floats
+    slot: Ints
+    used: Ints
+    bounds: Floats
+    rank: Floats
+
+
+def plant(arena: Arena, features: int, size: int) -> Tree:
+    """A tree of which nothing has been visited."""
+    slots, options = features * size, arena.actions * size
+    return Tree(
+        size=size,
+        counts=np.zeros(3, np.int64),
+        table=np.full(slots, OPEN),
+        proposal=np.zeros(slots, np.int64),
+        reached=np.zeros((2, slots), np.bool_),
+        regret=np.zeros((2, slots, options)),
+        slot=np.zeros(slots, np.int64),
+        used=np.ones(slots + 1, np.int64),
+        bounds=np.zeros((slots, options)),
+        rank=np.zeros((slots, options)),
+    )
+
+
+def walker(relax: Callable[..., float], flow: Callable[..., float]) -> Callable[..., int]:
+    """The compiled walk for one kind of bound.
+
+    Args:
+        relax: `(arena, tree, work, threshold)` bounds the node. It may stop at the threshold.
+        flow: `(arena, tree, work, kind)` charges one kind of regret. With `FIRST`, it returns a
+            bound from which that regret may be taken.
+    """
+
+    def walk(arena: Arena, tree: Tree, work: Any, threshold: float, nodes: int, effort: int) -> int:
+        """Visit nodes whose bound is above `threshold`, until a count reaches its limit."""
+        counts = tree.counts
+        while True:
+            if counts[NODES] > 0:
+                if not _backtrack(tree, threshold):
+                    return FINISHED
+                if counts[NODES] >= nodes or counts[EFFORT] >= effort:
+                    return PAUSED
+                _descend(tree, threshold)
+            counts[NODES] += 1
+            if relax(arena, tree, work, threshold) <= threshold:
+                continue
+            _clear(tree, FIRST)
+            bound = flow(arena, tree, work, FIRST) - _unavoidable(tree)
+            if bound <= threshold:
+                continue
+            slot, kind = _costliest(tree, bound - threshold), FIRST
+            promising = slot == OPEN
+            if not promising and tree.size == 1 and (work.obeys or counts[NODES] == 1):
+                _clear(tree, ALL)
+                flow(arena, tree, work, ALL)
+                contested, kind = _most_contested(tree), ALL
+                promising = contested == OPEN or counts[NODES] == 1
+                if contested != OPEN and work.obeys:
+                    slot = contested
+            if slot != OPEN:
+                _branch(tree, slot, bound, kind)
+            if promising:
+                _propose(tree, kind)
+                return PROPOSED
+
+    return jit(walk)
+
+
+def highest_bound(tree: Tree) -> float:
+    """No table in the part of the tree that is still to come is worth more."""
+    return float(tree.bounds[: tree.counts[DEPTH]].max(initial=-np.inf))
+
+
+@inline
+def charge(
+    tree: Tree, kind: int, slot: int, option: int, mass: float, best: float, q: float
+) -> None:
+    """Add to a regret what `mass` loses by an option worth `q` where it could have `best`."""
+    if q < best:
+        tree.regret[kind, slot, option] += mass * min(best - q, _HUGE)
+
+
+@lean
+def _clear(tree: Tree, kind: int) -> None:
+    for slot in range(len(tree.table)):
+        if tree.reached[kind, slot]:
+            tree.reached[kind, slot] = False
+            for option in range(tree.regret.shape[2]):
+                tree.regret[kind, slot, option] = 0.0
+
+
+@lean
+def _cheapest(tree: Tree, kind: int, slot: int) -> tuple[int, float]:
+    """The option of least regret at a slot, and that regret."""
+    best, least = 0, np.inf
+    for option in range(tree.regret.shape[2]):
+        if tree.regret[kind, slot, option] < least:
+            best, least = option, tree.regret[kind, slot, option]
+    return best, least
+
+
+@lean
+def _unavoidable(tree: Tree) -> float:
+    """The regret that the reached slots have whatever they hold, less any rounding error."""
+    total = 0.0
+    for slot in range(len(tree.table)):
+        if tree.reached[FIRST, slot]:
+            total += _cheapest(tree, FIRST, slot)[1]
+    return total * (1 - ROUNDING)
+
+
+@lean
+def _costliest(tree: Tree, gap: float) -> int:
+    """The reached slot whose children come nearest to being cut off, or `OPEN` at a leaf."""
+    chosen, highest = OPEN, -1.0
+    for slot in range(len(tree.table)):
+        if tree.reached[FIRST, slot]:
+            total = 0.0
+            for option in range(tree.regret.shape[2]):
+                total += min(tree.regret[FIRST, slot, option], gap)
+            if total > highest:
+                chosen, highest = slot, total
+    return chosen
+
+
+@lean
+def _most_contested(tree: Tree) -> int:
+    """The slot whose best option has the most regret, or `OPEN` if none has any."""
+    chosen, highest = OPEN, 0.0
+    for slot in range(len(tree.table)):
+        least = _cheapest(tree, ALL, slot)[1] if tree.reached[ALL, slot] else 0.0
+        if least > highest:
+            chosen, highest = slot, least
+    return chosen
+
+
+@lean
+def _branch(tree: Tree, slot: int, bound: float, kind: int) -> None:
+    depth, least = tree.counts[DEPTH], _cheapest(tree, FIRST, slot)[1]
+    for option in range(tree.regret.shape[2]):
+        extra = (tree.regret[FIRST, slot, option] - least) * (1 - ROUNDING)
+        renames = option % tree.size > tree.used[depth]
+        tree.bounds[depth, option] = -np.inf if renames else bound - extra
+        tree.rank[depth, option] = tree.regret[kind, slot, option]
+    tree.slot[depth] = slot
+    tree.counts[DEPTH] += 1
+
+
+@lean
+def _backtrack(tree: Tree, threshold: float) -> bool:
+    """Go up to the deepest node that has a child left, and say whether there is one."""
+    while tree.counts[DEPTH] > 0:
+        depth = tree.counts[DEPTH] - 1
+        for option in range(tree.bounds.shape[1]):
+            if tree.bounds[depth, option] > threshold:
+                return True
+        tree.table[tree.slot[depth]] = OPEN
+        tree.counts[DEPTH] = depth
+    return False
+
+
+@lean
+def _descend(tree: Tree, threshold: float) -> None:
+    depth, chosen = tree.counts[DEPTH] - 1, OPEN
+    for option in range(tree.bounds.shape[1]):
+        sooner = chosen == OPEN or tree.rank[depth, option] < tree.rank[depth, chosen]
+        if sooner and tree.bounds[depth, option] > threshold:
+            chosen = option
+    tree.table[tree.slot[depth]], tree.bounds[depth, chosen] = chosen, -np.inf
+    tree.used[depth + 1] = max(tree.used[depth], chosen % tree.size + 1)
+
+
+@lean
+def _propose(tree: Tree, kind: int) -> None:
+    for slot in range(len(tree.table)):
+        option = tree.table[slot]
+        tree.proposal[slot] = _cheapest(tree, kind, slot)[0] if option == OPEN else option
