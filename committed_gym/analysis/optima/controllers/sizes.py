@@ -51,7 +51,7 @@ class Sizes:
         most, seconds = math.inf if nodes is None else nodes, clock.left
         with Progress(f"best controller of size {size}", 1) as progress:
             while not self.settled(size):
-                search = self.take_turn(size, clock, most)
+                search = self.take_turn(size, clock, 1 if clock.expired else most)
                 spent = max(search.nodes / most, clock.expired)
                 if spent >= 1:
                     break

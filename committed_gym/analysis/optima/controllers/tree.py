@@ -39,7 +39,7 @@ class Tree(NamedTuple):
     Attributes:
         table: The node that the walk is at.
         proposal: A whole table that may beat the best so far.
-        regret: (2, slots, options) `FIRST` and `ALL` at that node, for the slots that are `reached`.
+        regret: (2, slots, options) `FIRST` and `ALL` there, for the slots that are `reached`.
         slot: The slot that is branched on at each depth.
         used: How many memory states are in use at each depth.
         bounds: (depths, options) A bound on each child that is still to come, and otherwise -inf.
