@@ -22,7 +22,8 @@ inline(sampling.locate)
 #: The most copies in one vector env.
 MAX_ENVS = 10_000_000
 
-_STATE, _SHOWN, _ELAPSED, _STREAM = range(4)
+# The rows of what is kept for each copy. The last is working space.
+_STATE, _SHOWN, _ELAPSED, _STREAM, _COUNT = range(5)
 _OVER = -1  # in the place of the elapsed steps, when a copy has no running episode
 _NEXT_STEP, _SAME_STEP, _DISABLED = range(3)
 _MODES = [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP, AutoresetMode.DISABLED]
@@ -32,6 +33,13 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
     """`num_envs` independent copies of `ModelEnv(model, horizon)`. `gym.make_vec` returns one.
 
     `ModelVectorEnv(model_of(env), n, horizon_of(env))` vectorises a whole wrapper stack.
+
+    Args:
+        model: The problem.
+        num_envs: The number of copies.
+        horizon: The steps after which an episode is truncated. By default the model's own.
+        autoreset_mode: Gymnasium's "NextStep", "SameStep" or "Disabled".
+        render_mode: None, "ansi" or "rgb_array".
     """
 
     metadata = ModelEnv.metadata | {"autoreset_mode": AutoresetMode.NEXT_STEP}
@@ -55,7 +63,7 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
         self.single_action_space = Discrete(model.n_actions)
         self.observation_space = MultiDiscrete(np.full(num_envs, model.n_features + 1))
         self.action_space = MultiDiscrete(np.full(num_envs, model.n_actions))
-        self._copies = np.zeros((4, num_envs), dtype=np.int64)
+        self._copies = np.zeros((5, num_envs), dtype=np.int64)
         self._started = False
         self._mode = _MODES.index(self.autoreset_mode)
         self._rules = (*model.sampler.arrays, model.n_actions, model.terminal, self.horizon)
@@ -133,24 +141,56 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
 
 
 @inline
-def _draw(copies: Ints, copy: Any, offsets: Ints, cumulative: Floats, row: Any) -> Any:
-    """An outcome of a row, drawn with the copy's own SplitMix64 generator."""
-    first = offsets[np.uint64(row)]
-    count = offsets[np.uint64(row + 1)] - first
-    if count > 1:
-        copies[_STREAM, copy] = np.int64(np.uint64(copies[_STREAM, copy]) + GOLDEN)
-        uniform = np.int64(mix(np.uint64(copies[_STREAM, copy])) >> np.uint64(32)) * UNIT
-        first = locate(cumulative, first, count, uniform)
-    return np.uint64(first)
+def _uniform(streams: Ints, copy: Any, count: int) -> Any:
+    """A number from the copy's own SplitMix64 generator, which moves on if there is a choice."""
+    stream = np.uint64(streams[copy]) + (GOLDEN if count > 1 else np.uint64(0))
+    streams[copy] = np.int64(stream)
+    return np.int64(mix(stream) >> np.uint64(32)) * UNIT
+
+
+@inline
+def _narrow(
+    copies: Ints,
+    actions: Ints,
+    firsts: Ints,
+    uniforms: Floats,
+    offsets: Ints,
+    cumulative: Floats,
+    n_actions: int,
+) -> None:
+    """Begin `locate` for all copies at once, and go on while many have several outcomes left.
+
+    In short loops without branches, the processor waits for the memory of many copies together.
+    """
+    size, counts, streams, undecided = np.uint64(len(actions)), copies[_COUNT], copies[_STREAM], 0
+    for copy in range(size):
+        # The start is the last row of the table, so a reset on the next step needs no branch.
+        row = copies[_STATE, copy] * n_actions + actions[copy]
+        row = len(offsets) - 2 if copies[_ELAPSED, copy] == _OVER else row
+        first, end = offsets[np.uint64(row)], offsets[np.uint64(row + 1)]
+        firsts[copy], counts[copy] = first, end - first
+        undecided += end - first > 1
+    if undecided:
+        for copy in range(size):
+            uniforms[copy] = _uniform(streams, copy, counts[copy])
+    while undecided > len(actions) // 16:
+        undecided = 0
+        for copy in range(size):
+            half = counts[copy] >> 1
+            probe = np.uint64(firsts[copy] + max(half - 1, 0))
+            firsts[copy] += half * (cumulative[probe] <= uniforms[copy])
+            counts[copy] -= half
+            undecided += counts[copy] > 1
 
 
 @jit
 def _reset(
     copies: Ints, mask: Bools, offsets: Ints, cumulative: Floats, next_state: Ints, shown: Ints
 ) -> None:
+    first, count, streams = offsets[-2], offsets[-1] - offsets[-2], copies[_STREAM]
     for copy in range(np.uint64(len(mask))):
         if mask[copy]:
-            outcome = _draw(copies, copy, offsets, cumulative, len(offsets) - 2)
+            outcome = np.uint64(locate(cumulative, first, count, _uniform(streams, copy, count)))
             copies[_STATE, copy], copies[_SHOWN, copy] = next_state[outcome], shown[outcome]
             copies[_ELAPSED, copy] = 0
 
@@ -181,12 +221,11 @@ def _step(
         refused = max(refused, copy if stuck | invalid else -1)
     if refused >= 0:
         return refused
-    start_row = len(offsets) - 2
+    # Until they are filled, `seen` holds each copy's first outcome and `rewards` its random number.
+    _narrow(copies, actions, seen, rewards, offsets, cumulative, n_actions)
     for copy in range(np.uint64(len(actions))):
-        # The start is one more row of the table, so a reset on the next step needs no branch.
+        outcome = np.uint64(locate(cumulative, seen[copy], copies[_COUNT, copy], rewards[copy]))
         elapsed = copies[_ELAPSED, copy] + 1
-        row = copies[_STATE, copy] * n_actions + actions[copy]
-        outcome = _draw(copies, copy, offsets, cumulative, row if elapsed else start_row)
         state, observation = next_state[outcome], shown[outcome]
         ends, expires = state == terminal, (state != terminal) & (elapsed >= horizon)
         seen[copy], rewards[copy] = observation, reward[outcome]

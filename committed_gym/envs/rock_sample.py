@@ -58,6 +58,7 @@ def rock_sample(size: int = 3, rocks: int = 2, reach: float = 2.0, discount: flo
         [*MOVES, "sample", *targets],
         discount,
         default_horizon=DISCOUNTED_HORIZON,
+        position=lambda state: state[0],
     )
 
 

@@ -69,7 +69,7 @@ def read_dynamics(
         "start": opening[owner] * sight,
         "features": features,
         "n_features": len(seen),
-        "positions": None if position is None else _places(states, position, owner, pairs),
+        "positions": None if position is None else _places(states, position)[owner],
         "state_names": state_names,
         "feature_names": feature_names,
         "action_names": _names(choices),
@@ -174,16 +174,11 @@ def _sense(
     return list(numbers), np.asarray(owners), np.asarray(features), np.asarray(chances)
 
 
-def _places(
-    states: Sequence[Any], position: Callable[[Any], tuple[float, float]], owner: Ints, pairs: Ints
-) -> Floats:
-    """Each state's position. The pairs of a state with a noisy sensor stand side by side."""
+def _places(states: Sequence[Any], position: Callable[[Any], tuple[float, float]]) -> Floats:
     places = checks.floats("position(state)", [position(state) for state in states])
     if places.shape != (len(states), 2):
         raise ValueError(f"position(state) must be (column, row), got {places[0].tolist()}")
-    spread: Floats = places[owner] * [np.diff(pairs).max(), 1]
-    spread[:, 0] += np.arange(len(owner)) - pairs[owner]
-    return spread
+    return places
 
 
 def _possible(name: str, chances: Mapping[Any, float]) -> dict[Any, float]:
