@@ -98,17 +98,15 @@ def table(rows: Sequence[Row]) -> str:
 def interval(row: Row, name: str, style: str = ".4g") -> str:
     """`value [low, high]` from a row's `name`, `name_low` and `name_high`.
 
-    Seeds that all agree give an interval of no width, which is said in words. By default, numbers
-    get as many digits as it takes to tell the two ends apart.
+    Where the row's several `seeds` give no interval, it says that they are all equal. By default,
+    numbers get as many digits as it takes to tell the two ends apart.
     """
-    if name not in row:
+    if name not in row or math.isnan(row[name]):
         return ""
     value, low, high = (row[name + end] + 0.0 for end in ("", "_low", "_high"))
-    if low == high:
-        count = f" {row['seeds']:,}" if "seeds" in row else ""
-        return f"{value:{style}} (all{count} equal)"
-    if not math.isfinite(high - low):
-        return "" if math.isnan(value) else f"{value:{style}}"
+    if not 0 < high - low < math.inf:
+        seeds = row.get("seeds", 1)
+        return f"{value:{style}}" + (f" (all {seeds:,} equal)" if seeds > 1 else "")
     if style == ".4g":
         size = max(abs(low), abs(high))
         style = f".{max(4, math.ceil(math.log10(size / (high - low))) + 2)}g"

@@ -43,7 +43,7 @@ def draw_moves(
         _draw_lines(ax, layout, pairs, taken)
         return
     places, rewards = layout.places, model.reward[edges]
-    labelled = paying and len(pairs) <= _LABELLED and not layout.shared
+    labelled = paying and len(pairs) <= min(_LABELLED, 2 * len(places)) and not layout.shared
     for index, (start, stop) in enumerate(pairs):
         chance = None if taken is None else taken[index]
         middle = _arrow(ax, places[start], places[stop], chance, _is_blocked(places, start, stop))

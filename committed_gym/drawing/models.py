@@ -16,8 +16,8 @@ from committed_gym.drawing.layout import Layout, colours
 from committed_gym.model import Model
 
 # Past these numbers of spots, features and characters, words would only hide each other.
-_NAMED, _NUMBERED, _LEGEND, _ROWS, _SLICES, _NAME = 24, 300, 24, 40, 8, 9
-_MARGIN = 0.95
+_NAMED, _NUMBERED, _LEGEND, _ROWS, _SLICES, _NAME = 24, 300, 24, 40, 16, 9
+_MARGINS = {"map": (1.05, 0.95), "graph": (1.5, 0.75)}
 
 
 def draw_model(ax: Axes, model: Model, layout: Layout, chances: Floats | None = None) -> None:
@@ -47,7 +47,7 @@ def size_of(model: Model, layout: Layout, chances: Floats | None = None) -> tupl
 
 def extent_of(layout: Layout, width: float, height: float) -> tuple[float, float]:
     """The inches that the spots take, if there is this much room."""
-    span = np.ptp(layout.places, axis=0) + 2 * _MARGIN
+    span = np.ptp(layout.places, axis=0) + 2 * np.array(_MARGINS[layout.kind])
     inches = min(1.1, width / span[0], height / span[1])
     return inches * span[0], inches * span[1]
 
@@ -56,8 +56,8 @@ def draw_spots(
     ax: Axes, model: Model, layout: Layout, starts: Bools, present: Bools | None = None
 ) -> None:
     """The circles of a map or a graph. Those that are not `present` are pale."""
-    places = layout.places
-    low, high = places.min(axis=0) - _MARGIN, places.max(axis=0) + _MARGIN
+    places, margin = layout.places, _MARGINS[layout.kind]
+    low, high = places.min(axis=0) - margin, places.max(axis=0) + margin
     span = high - low
     ax.set(xlim=(low[0], high[0]), ylim=(high[1], low[1]))
     ax.set_axis_off()
@@ -160,16 +160,18 @@ def _name_spots(ax: Axes, model: Model, layout: Layout, spots: Any) -> None:
     named = model.state_names is not None and not layout.shared
     states = np.argsort(layout.spot)
     names = [model.name("state", state) for state in states] if named else []
-    fits = named and max(map(len, names)) <= _NAME
+    longest = max(map(len, names), default=0)
+    fits = named and longest <= _NAME
+    beneath = layout.kind == "graph" and _NAME < longest <= 48 and len(names) <= _NAMED
     small = np.ptp(layout.places, axis=0).max() > 12
     for spot in spots:
         place, feature = layout.places[spot], layout.feature[spot]
         text = names[spot] if fits else "" if feature < 0 else str(feature)
         label(ax, place, text, size=8 if len(text) < 5 and not small else 6)
-        if named and not fits and layout.kind == "graph" and len(names) <= _NAMED:
-            lines = textwrap.fill(short(names[spot], 48), 24)
+        if beneath:
+            lines = textwrap.fill(names[spot], 24)
             backing = {"facecolor": "white", "alpha": 0.8, "lw": 0, "pad": 0.5}
-            label(ax, place + np.array([0, RADIUS + 0.05]), lines, size=6.5, va="top", bbox=backing)
+            label(ax, place + np.array([0, RADIUS + 0.1]), lines, size=6.5, va="top", bbox=backing)
 
 
 def _draw_overview(ax: Axes, model: Model, layout: Layout, chances: Floats | None) -> None:
@@ -194,6 +196,6 @@ def _draw_overview(ax: Axes, model: Model, layout: Layout, chances: Floats | Non
     ax.tick_params(labelsize=8)
     ax.set_xlabel("fewest steps from the start", size=9)
     ax.set_ylabel("feature", size=9)
-    title = f"{model.n_states:,} hidden states. Each dot holds those that look alike"
+    title = f"{model.n_states:,} hidden states. A dot counts those that look alike"
     ax.set_title(title, size=9)
     ax.spines[["top", "right"]].set_visible(False)

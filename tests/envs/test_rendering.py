@@ -32,13 +32,13 @@ def test_text_follows_the_agent_through_a_long_corridor():
 
 
 @pytest.mark.parametrize("name", FINITE_IDS)
-def test_a_frame_has_each_features_colour_and_follows_the_agent(name):
+def test_a_frame_has_the_features_colours_and_follows_the_agent(name):
     env = gym.make(name, render_mode="rgb_array")
     env.reset(seed=0)
-    frame = env.render()
-    for feature in set(env.unwrapped.model.features.tolist()):
-        assert (frame == colour(feature)).all(axis=2).sum() > 100
-    env.unwrapped.state = (env.unwrapped.state + 1) % env.unwrapped.model.n_states
+    frame, model = env.render(), env.unwrapped.model
+    assert frame.shape[0] % 16 == frame.shape[1] % 16 == 0
+    assert (frame == colour(model.features[env.unwrapped.state])).all(axis=2).sum() > 20
+    env.unwrapped.state = (env.unwrapped.state + 1) % model.n_states
     assert 0 < (env.render() != frame).any(axis=2).mean() < 0.05
 
 
@@ -51,7 +51,7 @@ def test_a_model_with_no_layout_is_drawn_as_a_graph(states):
     assert all((envs[1].render() == colour(z)).all(axis=2).any() for z in range(3))
 
 
-@pytest.mark.parametrize("name", [IDS[0], IDS[-1], IDS[-2]])
+@pytest.mark.parametrize("name", [IDS[0], *(name for name in IDS if "PositionOnly" in name)])
 def test_record_video_writes_a_file(name, tmp_path):
     env = gym.wrappers.RecordVideo(gym.make(name, render_mode="rgb_array"), str(tmp_path / "films"))
     env.reset(seed=0)

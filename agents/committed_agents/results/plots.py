@@ -1,5 +1,6 @@
 """Learning curves."""
 
+import itertools
 import math
 import textwrap
 from collections.abc import Mapping
@@ -11,11 +12,20 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullLocator
 
+from committed_agents.results import y_axis
 from committed_agents.results.statistics import Estimate
 from committed_gym._support import checks
-from committed_gym._support.files import PathLike, replacing
+from committed_gym.drawing.figures import axes_or_new, new_figure, plain, save
+
+__all__ = ["draw_curves", "panels", "save", "shades", "style_of"]
 
 _DASHES = ("-", "--", ":", "-.")
+_LEVELS = [
+    {"color": shade, "dashes": dashes}
+    for shade in ("black", "0.55")
+    for dashes in ((5, 2), (1, 1.5), (6, 1.5, 1, 1.5))
+]
+_LABEL = 48  # characters in a line of a legend or a title
 
 
 def draw_curves(
@@ -25,19 +35,28 @@ def draw_curves(
     share: bool = False,
     styles: Mapping[str, Mapping[str, Any]] | None = None,
     legend: bool = True,
+    levels: Mapping[str, float] | None = None,
+    zoom: bool = True,
 ) -> Axes:
-    """Draw each named (steps, estimate) as a line in a band, on `ax` or a new pyplot figure."""
-    if ax is None:
-        from matplotlib import pyplot
+    """Draw each named (steps, estimate) as a line in a band, on `ax` or a new figure.
 
-        ax = pyplot.subplots(figsize=(5.5, 3.6), layout="constrained")[1]
-    handles = []
+    `levels` are named horizontal lines. A `share` runs from 0 to 1. For anything else, `zoom` lets
+    the y axis favour the differences between the final values.
+    """
+    ax, levels, handles = axes_or_new(ax), levels or {}, []
     for index, (name, (steps, estimate)) in enumerate(lines.items()):
         style = styles[name] if styles else {"linestyle": style_of(index)["linestyle"]}
         marker = "o" if len(steps) == 1 else None
-        handles += ax.plot(steps, estimate.value, marker=marker, label=_plain(name), **style)
+        handles += ax.plot(steps, estimate.value, marker=marker, label=plain(name), **style)
         shade = handles[-1].get_color()
-        ax.fill_between(steps, estimate.low, estimate.high, color=shade, alpha=0.2, lw=0)
+        # Where the seeds agree the band narrows to the line, and leaves no hole.
+        low, high = (np.where(np.isnan(end), estimate.value, end) for end in estimate[1:])
+        if len(steps) == 1:
+            ax.vlines(steps, low, high, color=shade)
+        else:
+            ax.fill_between(steps, low, high, color=shade, alpha=0.2, lw=0)
+    for (name, value), style in zip(levels.items(), itertools.cycle(_LEVELS)):
+        handles.append(ax.axhline(value, lw=1, label=plain(name), zorder=2.5, **style))
     every = np.concatenate([steps for steps, _ in lines.values()])
     # Evenly spaced checkpoints read best on a linear axis.
     if every.max() > 20 * every.min() and np.median(every) < every.max() / 4:
@@ -47,10 +66,13 @@ def draw_curves(
     ax.set(xlabel="steps", ylabel=label)
     if share:
         ax.set_ylim(-0.03, 1.03)
+    elif zoom:
+        y_axis.fit(ax, [estimate for _, estimate in lines.values()], list(levels.values()))
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.25)
     if legend:
-        ax.legend(handles, [_plain(name) for name in lines], frameon=False, fontsize="small")
+        names = [_wrapped(name) for name in (*lines, *levels)]
+        ax.legend(handles, names, loc="best", fontsize="small", edgecolor="none", framealpha=0.8)
     return ax
 
 
@@ -69,22 +91,14 @@ def panels(titles: list[str], columns: int = 3) -> tuple[Figure, list[Axes]]:
     columns = min(columns, len(titles))
     rows = math.ceil(len(titles) / columns)
     width, height = 4.9 * columns, 3.7 * rows
-    figure = Figure(figsize=(width, height))
+    figure = new_figure((width, height), shown=False, layout=None)
     margins = {"left": 0.85 / width, "right": 1 - 0.2 / width, "wspace": 0.27, "hspace": 0.42}
     grid = figure.add_gridspec(rows, columns, bottom=0.6 / height, top=1 - 0.5 / height, **margins)
     axes = [figure.add_subplot(grid[index]) for index in range(len(titles))]
     for ax, title in zip(axes, titles, strict=True):
-        lines = textwrap.wrap(checks.printable(title), 52)
-        ax.set_title("\n".join(map(_plain, lines)), fontsize="medium", y=1.0)
+        ax.set_title(_wrapped(title), fontsize="medium", y=1.0)
     return figure, axes
 
 
-def save(figure: Any, path: PathLike) -> None:
-    """Write a PNG file."""
-    with replacing(path) as file:
-        figure.savefig(file, format="png", dpi=120, pil_kwargs={"compress_level": 3})
-
-
-def _plain(text: str) -> str:
-    """Text that matplotlib shows as typed, and never as mathematics."""
-    return checks.printable(text).replace("$", r"\$")
+def _wrapped(text: str) -> str:
+    return "\n".join(map(plain, textwrap.wrap(checks.printable(text), _LABEL)))

@@ -1,21 +1,26 @@
-"""Estimates over seeds, with confidence intervals that always come out the same."""
+"""Estimates over seeds, with confidence intervals. Seeds are rows; each column stands alone."""
 
-import functools
-from collections.abc import Iterator
-from statistics import NormalDist
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from committed_gym._support.checks import Bools, Floats, Ints
+from committed_gym._support.checks import Bools, Floats
 
-RESAMPLES = 4000
-# Up to this many seeds, one table of resampled ranks serves every column of every run.
-_RANKED = 2048
+# Numbers that differ by less than this share of their size differ only by rounding.
+_ROUNDING = 1e-12
+# With these numbers of seeds, Yuen's 95% interval covers less than 94% of normal samples. There
+# it is asked to miss a fifth less often.
+_YUEN_FALLS_SHORT = (4, 5, 8, 9, 12)
+# So does Welch's where one side has up to this many seeds and the other has more.
+_WELCH_FALLS_SHORT = 4
 
 
 class Estimate(NamedTuple):
-    """A value and its interval, for each column. With one seed the interval is NaN."""
+    """A value and its interval, for each column.
+
+    The interval is NaN where the seeds say nothing of the spread: there is one, or all agree.
+    """
 
     value: Any
     low: Any
@@ -29,82 +34,62 @@ class Estimate(NamedTuple):
 
 def share(successes: Bools, confidence: float = 0.95) -> Estimate:
     """The share of true rows, with Wilson's interval."""
+    from scipy.special import ndtri
+
     count, rate = len(successes), successes.mean(axis=0)
-    pull = NormalDist().inv_cdf((1 + confidence) / 2) ** 2 / count
+    pull = ndtri((1 + confidence) / 2) ** 2 / count
     reach = np.sqrt(pull * (rate * (1 - rate) + pull / 4))
     low, high = ((rate + pull / 2 + sign * reach) / (1 + pull) for sign in (-1, 1))
     return Estimate(rate, np.where(rate == 0, 0.0, low), np.where(rate == 1, 1.0, high))
 
 
 def mean(values: Floats, confidence: float = 0.95, trim: float = 0.0) -> Estimate:
-    """The mean of the rows, with a percentile bootstrap interval.
+    """The mean of the rows, with Student's t interval.
 
-    The share `trim` of the rows, rounded down, is left out at each end: 0.25 gives the
-    interquartile mean.
+    The share `trim` of the rows, rounded down, is left out at each end, and the interval is then
+    Yuen's. 0.25 gives the interquartile mean.
     """
-    value, replicates = _bootstrap(values, trim)
-    return _interval(value, replicates, confidence, len(values))
+    if trim and len(values) in _YUEN_FALLS_SHORT:
+        confidence += (1 - confidence) / 5
+    return _student(*moments(values, trim), confidence)
 
 
 def difference(first: Floats, second: Floats, confidence: float = 0.95) -> Estimate:
-    """The mean of `first` less that of `second`, with both resampled independently."""
-    (one, ones), (other, others) = _bootstrap(first, 0.0), _bootstrap(second, 0.0)
-    return _interval(
-        one - other, ones - others[..., ::-1], confidence, min(len(first), len(second))
-    )
+    """The mean of `first` less that of `second`, with Welch's interval."""
+    (one, ones, one_freedom), (other, others, other_freedom) = moments(first), moments(second)
+    variance = ones + others
+    with np.errstate(invalid="ignore"):
+        freedom = 1 / (
+            (ones / variance) ** 2 / one_freedom + (others / variance) ** 2 / other_freedom
+        )
+    if len(first) != len(second) and min(len(first), len(second)) <= _WELCH_FALLS_SHORT:
+        freedom = min(one_freedom, other_freedom)  # Hsu's choice, which never covers too little
+    return _student(one - other, variance, freedom, confidence)
 
 
-def _interval(value: Floats, replicates: Floats, confidence: float, count: int) -> Estimate:
-    if count < 2:
-        return Estimate(value, value * np.nan, value * np.nan)
-    replicates.sort()
-    index, beyond = divmod((RESAMPLES - 1) * (1 - confidence) / 2, 1)
-    low, high = (
-        ends[..., int(index)] + beyond * (ends[..., int(index) + 1] - ends[..., int(index)])
-        for ends in (replicates, replicates[..., ::-1])
-    )
-    return Estimate(value, low, high)
+def moments(values: Floats, trim: float = 0.0) -> tuple[Any, Any, int]:
+    """The trimmed mean, its squared standard error, and the degrees of freedom (Yuen 1974)."""
+    values = np.asarray(values, dtype=np.float64)
+    cut = int(trim * len(values))
+    kept = np.sort(values, axis=0)[cut:-cut] if cut else values
+    count, low, high = len(kept), kept.min(axis=0), kept.max(axis=0)
+    agree = high - low <= _ROUNDING * np.abs(high)
+    winsorized = values.clip(low, high)
+    squares = np.where(agree, 0.0, winsorized.var(axis=0) * len(values))
+    value = np.where(agree, high, kept.mean(axis=0))
+    # A seed with no value leaves none for the column, even where sorting would trim it away.
+    value = np.where(np.isnan(squares), np.nan, value)[()]
+    return value, squares / (count * (count - 1) or math.nan), count - 1
 
 
-def _bootstrap(values: Floats, trim: float) -> tuple[Floats, Floats]:
-    """The statistic, and its replicates along a last axis.
-
-    In sorted values, a mean is the lowest value plus each rise times the share of draws above it.
-    That share does not depend on the data, and where seeds agree there is no rise to pay for.
-    """
-    count, cut = len(values), int(trim * len(values))
-    ordered = np.sort(values, axis=0)
-    rises = np.diff(ordered, axis=0).reshape(count - 1, ordered[0].size)
-
-    def above(below: Any) -> Any:
-        return (count - cut - below.clip(cut, count - cut)) / (count - 2 * cut)
-
-    ranks = np.flatnonzero(rises.any(axis=1))
-    gains, shape = rises[ranks].T, values.shape[1:]
-    # One large array, changed in place: several would cost more in page faults than in sums.
-    replicates = np.empty((len(gains), RESAMPLES))
-    for part, below in _draws_below(count, ranks):
-        np.matmul(gains, above(below), out=replicates[:, part])
-    replicates += np.reshape(ordered[0], (-1, 1))
-    value = ordered[0] + (gains @ above(ranks + 1)).reshape(shape)
-    return value, replicates.reshape(*shape, RESAMPLES)
+def sampling_error(errors: Floats) -> Any:
+    """The standard error that the rows' own standard errors give to their mean."""
+    return np.sqrt(np.square(errors).sum(axis=0)) / len(errors)
 
 
-def _draws_below(count: int, ranks: Ints) -> Iterator[tuple[slice, Any]]:
-    """In parts: for each of `ranks` and each resample, how many draws are at that rank or below."""
-    if count <= _RANKED:
-        yield slice(RESAMPLES), _all_draws_below(count)[ranks]
-        return
-    random, size = np.random.default_rng(0), 10**6 // (len(ranks) + 1) + 1
-    chances = np.diff(ranks, prepend=-1, append=count - 1) / count
-    for first in range(0, RESAMPLES, size):
-        drawn = random.multinomial(count, chances, min(size, RESAMPLES - first))
-        yield slice(first, first + len(drawn)), drawn.cumsum(axis=1).T[:-1]
+def _student(value: Any, variance: Any, freedom: Any, confidence: float) -> Estimate:
+    # scipy.stats would take ten times as long to import.
+    from scipy.special import stdtrit
 
-
-@functools.lru_cache(maxsize=4)
-def _all_draws_below(count: int) -> Any:
-    ranks = np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
-    ranks += count * np.arange(RESAMPLES)[:, None]
-    drawn = np.bincount(ranks.ravel(), minlength=ranks.size).reshape(ranks.shape)
-    return drawn.cumsum(axis=1, dtype=np.int16).T.copy()
+    reach = stdtrit(freedom, (1 + confidence) / 2) * np.sqrt(np.where(variance, variance, np.nan))
+    return Estimate(value, value - reach, value + reach)
