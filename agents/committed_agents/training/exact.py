@@ -87,7 +87,8 @@ class Scorer:
                 self._known.update((keys[i], scores[i]) for i in batch.tolist())
         # Where a seed's policy has not changed, its last score stands.
         latest = np.maximum.accumulate(changed * changed.cumsum().reshape(changed.shape)) - 1
-        return scores[which[latest]]
+        found: Floats = scores[which[latest]]
+        return found
 
     def policies(self, policies: Sequence[FinitePolicy], pause: Callable[[], Any] = int) -> Floats:
         """Score policies of any finite kind."""
@@ -101,10 +102,10 @@ class Scorer:
 
     def _decode(self, codes: NDArray[Any]) -> Floats:
         bits = np.unpackbits(codes.view(np.uint8).reshape(len(codes), -1), 1, bitorder="little")
-        return evenly(bits[:, : math.prod(self._shape)].reshape(-1, *self._shape))
+        return evenly(bits[:, : math.prod(self._shape)].reshape(-1, *self._shape) > 0)
 
 
-def compact(policy: Any, task: Task) -> Codes | FinitePolicy:
+def compact(policy: Any, task: Task) -> Any:
     """What is kept of a checkpoint's policy until it is scored: of a table, only its bits."""
     model = task.model or task.beneath_commit
     assert model is not None

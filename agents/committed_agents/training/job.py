@@ -54,7 +54,9 @@ class Job:
         judged = {} if errors is not None or has_memory else _judged(returns, task)
         plain = task.beneath_memory if has_memory or task.remembers else None
         return Run(
-            **results | judged | {"exact": errors is None},
+            **results,
+            **judged,
+            exact=errors is None,
             agent=describe(self.agent),
             env=describe(self.source.sample),
             total_steps=self.steps,
@@ -67,7 +69,7 @@ class Job:
             discount=task.discount,
             has_memory=bool(has_memory),
             names=Names.of(self.source.sample),
-            history=plain and functools.partial(_history_bounds, plain, task.horizon),
+            history=None if plain is None else functools.partial(_history_bounds, plain, task.horizon),
         )
 
 
@@ -77,6 +79,7 @@ def _judged(returns: Floats, task: Task) -> dict[str, Any]:
 
     model = task.model or task.beneath_commit
     assert model is not None
+    assert task.horizon is not None
     best = yardstick(model, task.horizon)
     return {
         "best": best.best,
@@ -85,7 +88,7 @@ def _judged(returns: Floats, task: Task) -> dict[str, Any]:
     }
 
 
-def _history_bounds(model: Model, horizon: int | None) -> tuple[float, float]:
+def _history_bounds(model: Model, horizon: Any) -> tuple[float, float]:
     from committed_gym.analysis.optima.history import history_ceiling
 
     ceiling = history_ceiling(model, horizon)

@@ -8,7 +8,7 @@ from typing import Any
 from committed_agents.training.exact import is_reactive
 from committed_agents.training.scoring import lent
 from committed_gym._support.meter import Tally
-from committed_gym.policies import Policy
+from committed_gym.policies import Policy, as_policy
 from committed_gym.task import Env, discount_of, model_of, terminal_of, understood
 from committed_gym.wrappers.commit import Holds
 from committed_gym.wrappers.common import Layer, Step
@@ -112,7 +112,7 @@ class _RandomEnds(Recorder):
         if terminated or survival == 1 or self.np_random.random() < survival:
             return result
         if self._logged and not truncated and self.tally.latest is not None:
-            self._play_out(self.tally.latest())
+            self._play_out(as_policy(self.tally.latest(), self))
         return observation if self.terminal is None else self.terminal, reward, True, False, info
 
     def _note(self) -> None:
