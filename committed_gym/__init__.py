@@ -7,12 +7,13 @@ from committed_gym import analysis, wrappers
 from committed_gym.env import ModelEnv
 from committed_gym.envs import register_catalog
 from committed_gym.model import Model
-from committed_gym.policies import Controller, StochasticPolicy, TablePolicy
+from committed_gym.policies import Controller, HistoryPolicy, StochasticPolicy, TablePolicy
 from committed_gym.registration import register_model
 from committed_gym.task import discount_of, horizon_of, model_of, task_of
 
 __all__ = [
     "Controller",
+    "HistoryPolicy",
     "Model",
     "ModelEnv",
     "StochasticPolicy",

@@ -81,8 +81,14 @@ class Task:
         from committed_gym._support.identity import digest
 
         if self._env is None:
-            return digest([[self.model and self.model.fingerprint, self.horizon]])
-        return digest([traits for layer in layers(self._env) if (traits := _traits(layer))])
+            return digest([self.model and self.model.fingerprint, self.horizon])
+        traits: list[Any] = []
+        for layer in reversed(list(layers(self._env))):
+            if not is_neutral(layer):
+                traits += [_traits(layer), None]
+            # Limits that follow one another amount to the tightest.
+            traits[-1] = min(filter(None, (traits[-1], limit_of(layer))), default=None)
+        return digest(traits)
 
 
 def task_of(env: Env | Model) -> Task:
@@ -204,16 +210,16 @@ def _peel(env: Env, *roles: str) -> tuple[Model | None, list[Env]]:
     return model_of(layer), peeled
 
 
-def _traits(layer: Any) -> list[Any]:
+def _traits(layer: Any) -> Any:
     """What tells a layer from others of its kind, without the episode that it is in."""
-    if is_neutral(layer):
-        return [] if limit_of(layer) is None else ["limit", limit_of(layer)]
     if not isinstance(layer, gym.Wrapper):
         if is_understood(layer):
-            return [layer.model.fingerprint, layer.horizon]
-        if layer.spec is not None:
+            return layer.model.fingerprint
+        if isinstance(layer, LimitedEnv) and type(layer).__module__.startswith("committed_gym."):
+            return type(layer)
+        if layer.spec is not None and not isinstance(layer, LimitedEnv):
             arguments = {key: v for key, v in layer.spec.kwargs.items() if key != "render_mode"}
-            return [type(layer), limit_of(layer), arguments]
+            return [type(layer), arguments]
     elif isinstance(layer, gym.utils.RecordConstructorArgs) and (
         is_understood(layer) or type(layer).__module__.startswith("gymnasium.")
     ):

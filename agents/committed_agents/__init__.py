@@ -1,15 +1,20 @@
 """Learners for environments that show only features, and one runner for all of them."""
 
-from committed_agents.deep import DQN, NMQ, RecurrentPPO, SB3Agent
+from committed_agents.deep import DQN, NMQ, KernelQ, Memory, MemoryQ, RecurrentPPO, SB3Agent
 from committed_agents.protocol import Agent, Policy, Report, StepCounter, Tabular
 from committed_agents.results.comparison import Comparison, compare
 from committed_agents.results.run import Run
 from committed_agents.studies.sweeps.execute import sweep
 from committed_agents.studies.sweeps.reporting import report
 from committed_agents.studies.sweeps.store import load_sweep
+from committed_agents.tabular.agent import TabularAgent
+from committed_agents.tabular.committed_q_lambda import CommittedQLambda
+from committed_agents.tabular.now import Now
 from committed_agents.tabular.q_learning import CommittedQ, RegularQ
+from committed_agents.tabular.reinforce import Reinforce
 from committed_agents.tabular.sarsa import SarsaLambda
-from committed_agents.tabular.schedules import Decay
+from committed_agents.tabular.schedules import Decay, PowerDecay
+from committed_agents.tabular.tables import Tables
 from committed_agents.training.scoring import score
 from committed_agents.training.train import train
 from committed_gym import Controller, StochasticPolicy, TablePolicy
@@ -19,12 +24,19 @@ __all__ = [
     "NMQ",
     "Agent",
     "CommittedQ",
+    "CommittedQLambda",
     "Comparison",
     "Controller",
     "Decay",
+    "KernelQ",
+    "Memory",
+    "MemoryQ",
+    "Now",
     "Policy",
+    "PowerDecay",
     "RecurrentPPO",
     "RegularQ",
+    "Reinforce",
     "Report",
     "Run",
     "SB3Agent",
@@ -32,7 +44,9 @@ __all__ = [
     "StepCounter",
     "StochasticPolicy",
     "TablePolicy",
+    "Tables",
     "Tabular",
+    "TabularAgent",
     "compare",
     "load_sweep",
     "report",

@@ -10,13 +10,13 @@ from gymnasium.spaces import Discrete
 from committed_gym._support import checks
 from committed_gym._support.layers import layers
 from committed_gym._support.meter import Tally
-from committed_gym.policies import FinitePolicy, Policy, TablePolicy
+from committed_gym.policies import FinitePolicy, Policy
 from committed_gym.task import Env, discount_of, terminal_of
 from committed_gym.wrappers.commit import Holds
 from committed_gym.wrappers.common import register_of
 from committed_gym.wrappers.discretize import indexed
 
-__all__ = ["Agent", "Policy", "Report", "StepCounter", "TablePolicy", "Tabular"]
+__all__ = ["Agent", "Policy", "Report", "StepCounter", "Tabular"]
 
 _Finite = TypeVar("_Finite", bound=FinitePolicy)
 
@@ -112,16 +112,3 @@ def check_table(name: str, shape: tuple[int, ...], env: Env) -> None:
     features = rows - (terminal_of(env) is not None)
     if shape not in ((features, actions), (rows, actions)):
         raise ValueError(f"{name} must have shape {(features, actions)}, got {shape}")
-
-
-def action_space(env: Env, agent: str) -> tuple[int, int]:
-    """The first action and the number of actions."""
-    if not isinstance(env.action_space, Discrete):
-        raise ValueError(f"{agent} needs Discrete actions, got {env.action_space}")
-    return int(env.action_space.start), int(env.action_space.n)
-
-
-def discrete_spaces(env: Env) -> tuple[int, int, tuple[int, int]]:
-    """The first observation, the first action, and the shape of a table that covers an env."""
-    shape = Tabular(env).shape
-    return int(env.observation_space.start), action_space(env, "a tabular agent")[0], shape  # type: ignore[attr-defined]

@@ -6,6 +6,7 @@ Whatever makes one can hand it to whatever takes one: `score`, `evaluate`, `draw
 from committed_gym.policies.controller import Controller
 from committed_gym.policies.finite import FinitePolicy, Form
 from committed_gym.policies.forms import as_policy, form_of
+from committed_gym.policies.history import HistoryPolicy
 from committed_gym.policies.protocol import Policy
 from committed_gym.policies.stochastic import StochasticPolicy
 from committed_gym.policies.table import TablePolicy, greedy
@@ -14,6 +15,7 @@ __all__ = [
     "Controller",
     "FinitePolicy",
     "Form",
+    "HistoryPolicy",
     "Policy",
     "StochasticPolicy",
     "TablePolicy",

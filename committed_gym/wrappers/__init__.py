@@ -5,6 +5,7 @@ file can hold that.
 """
 
 from committed_gym.wrappers.aggregate import Aggregate
+from committed_gym.wrappers.belief import Belief
 from committed_gym.wrappers.commit import Commit
 from committed_gym.wrappers.discretize import Discretize
 from committed_gym.wrappers.memory import (
@@ -19,6 +20,7 @@ from committed_gym.wrappers.writable_memory import WritableMemory
 
 __all__ = [
     "Aggregate",
+    "Belief",
     "ChangeMemory",
     "Commit",
     "ControllerMemory",

@@ -8,9 +8,9 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from committed_gym._support import checks
+from committed_gym._support.limits import DEFAULT_HORIZON
 from committed_gym.model import Model
 from committed_gym.task import (
-    FOREIGN_HORIZON,
     Env,
     discount_of,
     horizon_of,
@@ -60,7 +60,7 @@ class Commit(Layer):
         self.repeats = self.all_repeats = 0
         self._gamma = 1.0 if self.discount is None else self.discount
         # With no limit a hold could last for ever. One that gives up changes no policy's value.
-        self._longest = horizon_of(env) or FOREIGN_HORIZON
+        self._longest = horizon_of(env) or DEFAULT_HORIZON
         self._within = Holds(env)
         self._discrete = isinstance(env.observation_space, Discrete)
         self._held: Any = None

@@ -56,9 +56,9 @@ def observations_of(env: Env, user: str) -> Numbering:
     numbering = numbering_of(env.observation_space)
     if numbering is None:
         raise ValueError(
-            f"{user} needs Discrete observations, or others that are finite, got "
-            f"{checks.printable(env.observation_space)[:300]}. Map them to features with "
-            "committed_gym.wrappers.Aggregate"
+            f"{user} needs Discrete observations, got "
+            f"{checks.printable(env.observation_space)[:300]}. Other finite spaces will do too. "
+            "Map these to features with committed_gym.wrappers.Aggregate"
         )
     if isinstance(numbering, Whole):
         return Whole(numbering.first, numbering.size - (terminal_of(env) is not None))
@@ -70,7 +70,7 @@ def actions_of(env: Env, user: str) -> Numbering:
     numbering = numbering_of(env.action_space)
     if numbering is None:
         raise ValueError(
-            f"{user} needs Discrete actions, or others that are finite, got {env.action_space}"
+            f"{user} needs Discrete actions, got {env.action_space}. Other finite spaces will do too"
         )
     if numbering.size > MAX_STATES:
         raise ValueError(f"{env.action_space} is past the limit of {MAX_STATES:,} actions")

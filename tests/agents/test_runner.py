@@ -60,7 +60,7 @@ def test_an_id_an_env_a_function_and_a_file_name_the_same_job(pomdp_path):
     ("agent", "env"),
     [
         (CommittedQ(), ModelEnv(random_model(0, 30, 8, 3, ending=0.02), 50)),
-        (RegularQ(), "FrozenLake-v1"),
+        (RegularQ(initial_noise=0.1), "FrozenLake-v1"),
         (SarsaLambda(), gym.wrappers.NormalizeReward(make("TMaze"))),
     ],
     ids=["kernel", "foreign", "stateful wrapper"],

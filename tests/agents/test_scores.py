@@ -1,5 +1,6 @@
 """The task that is scored is the task that was given."""
 
+import itertools
 import random
 
 import gymnasium as gym
@@ -213,7 +214,9 @@ def test_what_a_wrapper_learned_goes_with_the_policy(wrap, tmp_path, monkeypatch
     def env():
         return wrap(wrappers.TimeLimit(Echo(spaces.Discrete(4)), 5))
 
-    run = train(RegularQ(epsilon=0.5, discount=0), env, 4000, 3, checkpoints=[3000, 4000], workers=1)
+    run = train(
+        RegularQ(epsilon=0.5, discount=0), env, 4000, 3, checkpoints=[3000, 4000], workers=1
+    )
     assert run.returns.tolist() == [[5, 5]] * 3
     run.save(tmp_path / "a.run")
     run.policy(1).save(tmp_path / "a.policy")
@@ -332,10 +335,24 @@ def test_scores_agree_with_what_a_learner_meets(seed, names, discount, determini
     assert model_of(env) is None or not hasattr(scored, "error")
 
 
+def tightened(names, horizon):
+    """A stack in which each run of limits is its tightest."""
+    items = [horizon, *({"limit": 4, "longer limit": 5}.get(name, name) for name in names)]
+    runs = itertools.groupby(items, type)
+    return [min(run) if kind is int else list(run) for kind, run in runs]
+
+
+def test_each_way_to_make_a_task_gives_it_the_same_identity():
+    env = make("TMaze", horizon=30)
+    ways = env, gym.make(env.spec), make("TMaze", max_episode_steps=30), ModelEnv(model_of(env), 30)
+    assert len({task_of(way).identity for way in ways}) == 1
+    assert task_of(make("TMaze")).identity == task_of(model_of(env)).identity
+
+
 @given(stacks, stacks, st.sampled_from([8, 9]), st.sampled_from([1, 0.8]))
 def test_two_different_stacks_never_share_an_identity(names, others, horizon, discount):
     one, other = stacked(names), stacked(others, 0, discount, horizon)
-    same = (names, 8, 1) == (others, horizon, discount)
+    same = (tightened(names, 8), 1) == (tightened(others, horizon), discount)
     assert (task_of(one).identity == task_of(other).identity) == same
     one.reset(), one.step(0)
     assert task_of(one).identity == task_of(stacked(names)).identity

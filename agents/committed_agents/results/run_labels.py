@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from committed_gym.task import arguments_of
+from committed_gym.task import arguments_of, horizon_of
 
 
 def describe(thing: object) -> str:
@@ -14,6 +14,8 @@ def describe(thing: object) -> str:
     if isinstance(thing, gym.Wrapper):
         inner = describe(thing.env)
         if isinstance(thing, gym.wrappers.OrderEnforcing | gym.wrappers.PassiveEnvChecker):
+            return inner
+        if type(thing) is gym.wrappers.TimeLimit and horizon_of(thing) == horizon_of(thing.env):
             return inner
         return _call(type(thing).__name__, arguments_of(thing), inner)
     if isinstance(thing, gym.Env) and thing.spec is not None:

@@ -69,7 +69,9 @@ class Job:
             discount=task.discount,
             has_memory=bool(has_memory),
             names=Names.of(self.source.sample),
-            history=None if plain is None else functools.partial(_history_bounds, plain, task.horizon),
+            history=None
+            if plain is None
+            else functools.partial(_history_bounds, plain, task.horizon),
         )
 
 

@@ -14,7 +14,7 @@ from committed_agents.training.env_source import EnvLike, EnvSource
 from committed_agents.training.exact import Scorer, finite, is_exact
 from committed_gym._support import checks
 from committed_gym._support.meter import Tally
-from committed_gym.policies import FinitePolicy, Policy, as_policy
+from committed_gym.policies import Policy, as_policy
 from committed_gym.policies.episodes import moments
 from committed_gym.policies.storage import kind_of
 from committed_gym.wrappers.learned_state import State, restore
@@ -111,6 +111,4 @@ def lent(policy: Policy, seed: int) -> AbstractContextManager[Policy]:
     """A policy for some episodes, whose random choices depend on `seed` alone."""
     if kind_of(policy) is None:
         return borrowed(policy, seed)
-    return nullcontext(
-        policy.seeded(seed) if isinstance(policy, FinitePolicy) else copy.copy(policy)
-    )
+    return nullcontext(policy.seeded(seed) if hasattr(policy, "seeded") else copy.copy(policy))

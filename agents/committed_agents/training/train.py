@@ -5,9 +5,10 @@ from collections.abc import Iterable
 
 from committed_agents.protocol import Agent
 from committed_agents.results.run import Run
-from committed_agents.tabular.q_learning import CommittedQ, RegularQ
 from committed_agents.training import job as jobs
+from committed_agents.training import on_processes, on_threads
 from committed_agents.training.env_source import EnvLike, EnvSource
+from committed_agents.training.on_threads import compiles
 from committed_agents.training.scoring import EPISODES
 from committed_gym import Model
 from committed_gym._support import checks
@@ -52,10 +53,7 @@ def train(
     (20, 28)
     """
     job = prepare(agent, EnvSource(env), steps, seeds, checkpoints, episodes)
-    if compiles(job):
-        from committed_agents.training.on_threads import execute
-    else:
-        from committed_agents.training.on_processes import execute
+    execute = on_threads.execute if compiles(job) else on_processes.execute
     with Progress(type(agent).__name__, job.steps * len(job.seeds), progress) as bar:
         return execute(job, checked_workers(workers), bar)
 
@@ -88,11 +86,6 @@ def _large(model: Model) -> bool:
     return (
         len(model.row) if model.sampler.random_steps else model.n_features * model.n_actions
     ) > 500
-
-
-def compiles(job: jobs.Job) -> bool:
-    """Whether the kernel runs exactly this job. A subclass may change anything, so it does not."""
-    return type(job.agent) in (CommittedQ, RegularQ) and job.source.model is not None
 
 
 def checked_workers(workers: int | None) -> int:
