@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: corridor test lint recipes
+.PHONY: corridor test lint docs recipes anchors
 
 corridor: .venv/.core
 	$(BIN)/committed-gym corridor
@@ -15,6 +15,12 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/.docs
+	$(BIN)/sphinx-build -q -W docs site
+
+anchors: .venv/.core
+	$(BIN)/python -m committed_gym.suite --write
+
 recipes:
 	$(PYTHON) -m venv .venv-recipes
 	.venv-recipes/bin/pip install -q -c constraints.txt -e ".[deep]" hypothesis pytest tianshou torchrl
@@ -25,6 +31,10 @@ $(BIN)/python:
 
 .venv/.core: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/.docs: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e ".[docs]"
 	touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python

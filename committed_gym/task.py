@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
@@ -212,20 +214,29 @@ def _peel(env: Env, *roles: str) -> tuple[Model | None, list[Env]]:
 
 def _traits(layer: Any) -> Any:
     """What tells a layer from others of its kind, without the episode that it is in."""
-    if not isinstance(layer, gym.Wrapper):
-        if is_understood(layer):
-            return layer.model.fingerprint
-        if isinstance(layer, LimitedEnv) and type(layer).__module__.startswith("committed_gym."):
-            return type(layer)
-        if layer.spec is not None and not isinstance(layer, LimitedEnv):
-            arguments = {key: v for key, v in layer.spec.kwargs.items() if key != "render_mode"}
-            return [type(layer), arguments]
-    elif isinstance(layer, gym.utils.RecordConstructorArgs) and (
-        is_understood(layer) or type(layer).__module__.startswith("gymnasium.")
-    ):
-        return [type(layer), arguments_of(layer)]
-    running = ("env", "render_mode", "_cached_spec", "_np_random", "_np_random_seed")
-    return [type(layer), {key: v for key, v in vars(layer).items() if key not in running}]
+    if isinstance(layer, gym.Wrapper):
+        known = is_understood(layer) or type(layer).__module__.startswith("gymnasium.")
+        recorded = known and isinstance(layer, gym.utils.RecordConstructorArgs)
+        return [type(layer), arguments_of(layer) if recorded else _attributes(layer)]
+    if is_understood(layer):
+        return layer.model.fingerprint
+    spec = layer.spec
+    with contextlib.suppress(TypeError, copy.Error):
+        twin = copy.deepcopy(layer)
+        twin.render_mode = None
+        twin.reset(seed=0)
+        layer = twin
+    if spec is None:
+        return [type(layer), _attributes(layer)]
+    # A setting may have been changed since the env was made. Larger attributes are often caches.
+    settings = {k: v for k, v in _attributes(layer).items() if isinstance(v, int | float | str)}
+    arguments = {key: value for key, value in spec.kwargs.items() if key != "render_mode"}
+    return [type(layer), spec.id, spec.entry_point, arguments, settings]
+
+
+def _attributes(layer: Env) -> dict[str, Any]:
+    around = ("env", "render_mode", "_cached_spec", "_np_random", "_np_random_seed")
+    return {key: value for key, value in vars(layer).items() if key not in around}
 
 
 def arguments_of(wrapper: Env) -> dict[str, Any]:

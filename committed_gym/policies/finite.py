@@ -43,7 +43,7 @@ class Names(NamedTuple):
         return cls() if model is None else cls(model.feature_names, model.action_names)
 
 
-class FinitePolicy(Storable, ABC):
+class FinitePolicy(Storable, terminal.Tables, ABC):
     """A policy with a row for each feature. It prints as a table.
 
     Attributes:
@@ -124,10 +124,9 @@ class FinitePolicy(Storable, ABC):
         """
         return list(self._lines())
 
-    def __repr__(self) -> str:
+    def _parts(self) -> list[terminal.Part]:
         lines = list(itertools.islice(self._lines(), _SHOWN + 1))
-        more = "\n... rows() has them all" * (len(lines) > _SHOWN)
-        return f"{type(self).__name__}\n{terminal.table(lines[:_SHOWN])}{more}"
+        return [type(self).__name__, lines[:_SHOWN], "... rows() has them all" * (len(lines) > _SHOWN)]
 
     def _row(self, observation: Any) -> int | None:
         """None for the terminal observation, and for one that training never met."""

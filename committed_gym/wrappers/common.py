@@ -70,7 +70,8 @@ def actions_of(env: Env, user: str) -> Numbering:
     numbering = numbering_of(env.action_space)
     if numbering is None:
         raise ValueError(
-            f"{user} needs Discrete actions, got {env.action_space}. Other finite spaces will do too"
+            f"{user} needs Discrete actions, got {env.action_space}. "
+            "Other finite spaces will do too"
         )
     if numbering.size > MAX_STATES:
         raise ValueError(f"{env.action_space} is past the limit of {MAX_STATES:,} actions")

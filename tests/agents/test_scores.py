@@ -22,7 +22,7 @@ from committed_gym.wrappers import (
     WritableMemory,
     memory_table,
 )
-from helpers import Always, Echo, Fixed, Player, make, opaque
+from helpers import Always, Echo, Fixed, Player, make, opaque, trajectory
 from random_models import random_model
 
 ALL_THE_WAY = -(1 - 0.9**20) / 0.1 + 20 * 0.9**20  # going right in the discounted corridor
@@ -347,6 +347,15 @@ def test_each_way_to_make_a_task_gives_it_the_same_identity():
     ways = env, gym.make(env.spec), make("TMaze", max_episode_steps=30), ModelEnv(model_of(env), 30)
     assert len({task_of(way).identity for way in ways}) == 1
     assert task_of(make("TMaze")).identity == task_of(model_of(env)).identity
+
+
+def test_a_foreign_envs_identity_covers_its_settings_but_not_its_episode():
+    poles = [gym.make("CartPole-v1") for _ in range(3)]
+    trajectory(poles[1])
+    poles[2].unwrapped.gravity = 5.0
+    fresh, stepped, lighter = (task_of(pole).identity for pole in poles)
+    assert fresh == stepped != lighter
+    assert task_of(Timer(3)).identity == task_of(Timer(3)).identity != task_of(Timer(4)).identity
 
 
 @given(stacks, stacks, st.sampled_from([8, 9]), st.sampled_from([1, 0.8]))

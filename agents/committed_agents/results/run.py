@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 
 from committed_agents.results.run_file import can_store, read_run, write_run
-from committed_gym._support import checks
+from committed_gym._support import checks, terminal
 from committed_gym._support.checks import Bools, Floats, Ints
 from committed_gym._support.files import PathLike, replacing
 from committed_gym.policies import FinitePolicy, Policy, TablePolicy
@@ -170,6 +170,17 @@ class Run:
             f"<Run of {self.agent} on {self.env}: {len(self.seeds)} seeds, mean return "
             f"{last.mean():.4g}{doubt} at step {self.steps[-1]}>"
         )
+
+    def _repr_html_(self) -> str:
+        seeds = {"seed": self.seeds, "return": self.returns[:, -1]}
+        if self.errors is not None:
+            seeds["standard error"] = self.errors[:, -1]
+        rows = [
+            {name: f"{column[row]:.6g}" if name != "seed" else column[row] for name, column in seeds.items()}
+            for row in range(min(len(self.seeds), 10))
+        ]
+        more = f"... and {len(self.seeds) - len(rows):,} more seeds" * (len(self.seeds) > len(rows))
+        return terminal.as_html([checks.printable(repr(self)[1:-1]), rows, more])
 
     @cached_property
     def _history(self) -> Sequence[float] | None:

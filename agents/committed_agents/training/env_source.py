@@ -12,19 +12,13 @@ from committed_gym import Model, ModelEnv
 from committed_gym._support import checks
 from committed_gym._support.limits import DEFAULT_HORIZON
 from committed_gym._support.meter import Meter, Tally
+from committed_gym.formats.pomdp import is_file
 from committed_gym.registration import NAMESPACE
 from committed_gym.task import Env, task_of
 
 EnvLike: TypeAlias = str | os.PathLike[str] | Model | Env | Callable[[], Env]
 
 FILE_ID = f"{NAMESPACE}/PomdpFile-v0"
-
-
-def is_file(name: object) -> bool:
-    """Whether a name stands for a .POMDP file and not for an id."""
-    return isinstance(name, os.PathLike) or str(name).lower().endswith(
-        (".pomdp", ".mdp", ".pomdpx")
-    )
 
 
 def full_id(name: str) -> str:
