@@ -126,7 +126,11 @@ class FinitePolicy(Storable, terminal.Tables, ABC):
 
     def _parts(self) -> list[terminal.Part]:
         lines = list(itertools.islice(self._lines(), _SHOWN + 1))
-        return [type(self).__name__, lines[:_SHOWN], "... rows() has them all" * (len(lines) > _SHOWN)]
+        return [
+            type(self).__name__,
+            lines[:_SHOWN],
+            "... rows() has them all" * (len(lines) > _SHOWN),
+        ]
 
     def _row(self, observation: Any) -> int | None:
         """None for the terminal observation, and for one that training never met."""

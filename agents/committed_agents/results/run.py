@@ -176,7 +176,10 @@ class Run:
         if self.errors is not None:
             seeds["standard error"] = self.errors[:, -1]
         rows = [
-            {name: f"{column[row]:.6g}" if name != "seed" else column[row] for name, column in seeds.items()}
+            {
+                name: f"{column[row]:.6g}" if name != "seed" else column[row]
+                for name, column in seeds.items()
+            }
             for row in range(min(len(self.seeds), 10))
         ]
         more = f"... and {len(self.seeds) - len(rows):,} more seeds" * (len(self.seeds) > len(rows))
