@@ -1,5 +1,6 @@
 """Builds the manual as a site: `make docs`. The pages stay plain Markdown."""
 
+import inspect
 import re
 from pathlib import Path
 
@@ -36,5 +37,12 @@ def add_menu(app, page, source):
             source[0] += f"\n```{{toctree}}\n:hidden:\n{caption}\n" + "\n".join(pages) + "\n```\n"
 
 
+def skip_fields(app, kind, name, member, skip, options):
+    """A dataclass's fields are described in its docstring, and need no entries of their own."""
+    described = inspect.isroutine(member) or isinstance(member, property | type)
+    return True if kind != "module" and not described else None
+
+
 def setup(app):
+    app.connect("autodoc-skip-member", skip_fields)
     app.connect("source-read", add_menu)

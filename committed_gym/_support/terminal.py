@@ -136,7 +136,7 @@ def _tabulated(rows: Sequence[Row], form: str) -> str:
     columns = list(dict.fromkeys(key for row in rows for key in row))
     if not columns:
         return ""
-    lines = [columns, *([row.get(key) for key in columns] for row in rows)]
+    lines: list[Sequence[object]] = [columns, *([row.get(key) for key in columns] for row in rows)]
     cells = [["" if value is None else checks.printable(value) for value in line] for line in lines]
     layout: str | tabulate.TableFormat = form
     if form == "latex":

@@ -68,7 +68,7 @@ def draw_moves(
 
 def label(ax: Axes, place: Any, text: str, **style: Any) -> None:
     """Text at a place, shown as typed."""
-    style = {"ha": "center", "va": "center", "zorder": 4} | style
+    style = {"ha": "center", "va": "center", "zorder": 4, **style}
     ax.text(place[0], place[1], text, parse_math=False, **style).set_in_layout(False)
 
 

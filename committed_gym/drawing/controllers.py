@@ -14,6 +14,7 @@ from committed_gym.policies.finite import Names
 
 # A larger controller has only numbers in its boxes, and a box lists only this many rules.
 _DETAILED, _RULES = 10, 12
+_BOXES = 40
 _CHARACTER, _LINE = 0.068, 0.135  # inches
 
 
@@ -21,7 +22,8 @@ class ControllerGraph:
     """The picture of a controller. `occurs` says which of its (memory, feature) rules can apply."""
 
     def __init__(self, form: Form, names: Names, occurs: Bools) -> None:
-        self._used = np.flatnonzero(occurs.any(axis=1)).tolist()
+        used = np.flatnonzero(occurs.any(axis=1)).tolist()
+        self._used, self._count = used[:_BOXES], len(used)
         count = len(self._used)
         self._changes = {
             (m, n) for m in self._used for n in np.unique(form.memories[m, occurs[m]]).tolist()
@@ -35,7 +37,7 @@ class ControllerGraph:
         # On this ellipse, neighbouring boxes clear each other by the length of an arrow.
         spread = 0.0 if count == 1 else (0.5 if count == 2 else 0.68) / math.sin(math.pi / count)
         gap = 0.9 if count == 2 else 0.3
-        radii = np.minimum(spread * np.array([width + gap, height + gap]), 7)
+        radii = spread * np.array([width + gap, height + gap])
         angles = 2 * np.pi * np.arange(count) / count
         self._places = radii * np.column_stack([-np.cos(angles), np.sin(angles)])
         self._room = np.array([width, height]) / 2 + 0.15
@@ -48,6 +50,8 @@ class ControllerGraph:
         low, high = self._places.min(axis=0) - self._room, self._places.max(axis=0) + self._room
         ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
         ax.set_axis_off()
+        if self._count > _BOXES:
+            ax.set_title(f"The first {_BOXES} of {self._count:,} memory states", size=9)
         boxes = {}
         for memory, (x, y), lines in zip(self._used, self._places, self._texts, strict=True):
             rim = {"boxstyle": "round,pad=0.6", "fc": "#eaf4fb", "lw": 0.7 if memory else 2.2}
@@ -56,7 +60,7 @@ class ControllerGraph:
             text.set(family="monospace", in_layout=False)
             boxes[memory] = (x, y), text.get_bbox_patch()
         for memory, following in sorted(self._changes):
-            if memory != following:
+            if memory != following and following in boxes:
                 (tail, first), (head, second) = boxes[memory], boxes[following]
                 # A box gets its size when it is drawn, so the arrows that end at it come later.
                 arrow = FancyArrowPatch(tail, head, patchA=first, patchB=second, zorder=3)

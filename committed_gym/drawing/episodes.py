@@ -98,7 +98,8 @@ def play(
         raise ValueError(f'gif must be a file name that ends in ".gif", got {gif!r}')
     camera = None if gif is None else _camera(env)
     rows: list[Row] = []
-    frames, names, before = [], Names.of(env), {}
+    before: Row = {}
+    frames, names = [], Names.of(env)
     moments: Any = episodes.play(_Random(env, seed) if policy is None else policy, env, seed)
     with contextlib.closing(moments):
         for step, moment in enumerate(itertools.islice(moments, steps + 1)):

@@ -26,13 +26,15 @@ class Layout:
             "overview" has a column for each number of steps from the start, and a row for each
             feature.
         places: The (column, row) of each spot.
-        spot: The spot of each state.
+        spot, features: The spot and the feature of each state.
+        unreached: Whether an overview's last column is for states that no episode reaches.
     """
 
     kind: Literal["map", "graph", "overview"]
     places: Floats
     spot: Ints
     features: Ints
+    unreached: bool = False
 
     @property
     def shared(self) -> bool:
@@ -64,7 +66,8 @@ def colour(feature: int) -> tuple[int, ...]:
 def colours(features: Ints) -> Floats:
     """`colour` for each of many features, from 0 to 1."""
     distinct, which = np.unique(features, return_inverse=True)
-    return np.reshape([colour(feature) for feature in distinct.tolist()], (-1, 3))[which] / 255
+    palette: Floats = np.reshape([colour(feature) for feature in distinct.tolist()], (-1, 3)) / 255
+    return palette[which]
 
 
 def layout_of(model: Model) -> Layout:
@@ -88,7 +91,7 @@ def layout_of(model: Model) -> Layout:
         centred = rows - (np.bincount(depth)[depth] - 1) / 2
         return Layout("graph", np.column_stack([1.5 * depth, centred]), states, model.features)
     places, spot = distinct_pairs(depth, model.features)
-    return Layout("overview", places.astype(float), spot, model.features)
+    return Layout("overview", places.astype(float), spot, model.features, np.isinf(steps.max()))
 
 
 def visited(model: Model, form: Form) -> Bools:

@@ -68,7 +68,7 @@ def draw_spots(
         # Rare features go on top, or the ends of a long corridor would be hidden.
         order = np.argsort(-np.bincount(layout.feature + 1)[layout.feature + 1], kind="stable")
         ax.set_xlim(low[0] - 0.01 * span[0], high[0] + 0.01 * span[0])
-        ax.scatter(*places[order].T, c=shades[order], s=25, lw=0, zorder=3)
+        ax.scatter(places[order, 0], places[order, 1], c=shades[order], s=25, lw=0, zorder=3)
         return
     ax.set_aspect("equal")
     few = span.max() <= 32
@@ -187,6 +187,9 @@ def _draw_overview(ax: Axes, model: Model, layout: Layout, chances: Floats | Non
     pad = np.maximum(0.6, 0.02 * layout.places.max(axis=0))
     ax.set(xlim=(-pad[0], steps.max() + pad[0]), ylim=(model.n_features - 1 + pad[1], -pad[1]))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    if layout.unreached:
+        ticks = [int(tick) for tick in ax.get_xticks() if 0 <= tick < 0.93 * steps.max()]
+        ax.set_xticks([*ticks, steps.max()], [*map(str, ticks), "never"])
     if model.n_features <= _ROWS:
         names = (
             plain(short(model.name("feature", z)) + _choice(model, chances, z))

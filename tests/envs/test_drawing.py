@@ -96,9 +96,9 @@ def test_any_model_is_drawn_with_any_policy(states):
         random_model(states, states, features=min(states, 3)),
         np.random.default_rng(states),
     )
-    shape = 12, model.n_features
+    shape = 60, model.n_features
     controller = Controller(
-        random.integers(model.n_actions, size=shape), random.integers(12, size=shape)
+        random.integers(model.n_actions, size=shape), random.integers(60, size=shape)
     )
     stacked = model.replace(positions=random.integers(1 + states // 100, size=(states, 2)))
     for where, policy in (model, controller), (model, [0] * shape[1]), (stacked, [0] * shape[1]):

@@ -20,7 +20,7 @@ from committed_gym.drawing.figures import axes_or_new, new_figure, plain, save
 __all__ = ["draw_curves", "panels", "save", "shades", "style_of"]
 
 _DASHES = ("-", "--", ":", "-.")
-_LEVELS = [
+_LEVELS: list[dict[str, Any]] = [
     {"color": shade, "dashes": dashes}
     for shade in ("black", "0.55")
     for dashes in ((5, 2), (1, 1.5), (6, 1.5, 1, 1.5))
@@ -62,6 +62,8 @@ def draw_curves(
     if every.max() > 20 * every.min() and np.median(every) < every.max() / 4:
         ax.set_xscale("log")
         ax.xaxis.set_minor_locator(NullLocator())
+    elif every.max() - every.min() < 10:
+        ax.set_xticks(np.unique(every))
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     ax.set(xlabel="steps", ylabel=label)
     if share:
