@@ -46,13 +46,8 @@ def back_up(layout: Layout, tables: Tables, at: Scratch, index: int, action: int
         if lower > best:
             improved, best = action, lower
         action = _best(q)
-        if at.fresh[action]:
-            if planned >= 0 and not at.fresh[planned]:
-                action = planned
-            elif run.p6 > 0:
-                for other in range(len(q)):
-                    if not at.fresh[other] and q[other] > best + run.p6 * (q[_best(q)] - best):
-                        action = other
+        if at.fresh[action] and planned >= 0:
+            action = planned
     node.upper = q[_best(q)]
     least = max(ROUNDING * min(abs(best), 1e300), run.p4 * run.slack * gap_of(node))
     if improved >= 0 and best - node.lower > least:
@@ -162,7 +157,8 @@ def _add_vector(layout: Layout, tables: Tables, at: Scratch, index: int, action:
     number, choice = used[PLANS], stage.choice + action
     plan = tables.plans[number]
     plan.action, plan.branch = action, layout.branches[choice]
-    plan.link, plan.heir = used[LINKS], number
+    plan.branches, plan.link = layout.branches[choice + 1] - plan.branch, used[LINKS]
+    plan.heir = number
     used[PLANS] += 1
     for branch in range(layout.branches[choice], layout.branches[choice + 1]):
         following, column = layout.following[stage.link + branch], tables.habit[stage.link + branch]
@@ -171,7 +167,7 @@ def _add_vector(layout: Layout, tables: Tables, at: Scratch, index: int, action:
         used[LINKS] += 1
         for slot in range(np.uint64(layout.slots[branch]), np.uint64(layout.slots[branch + 1])):
             at.slots[slot] = vectors[cell(shelf, layout.slot_state[slot], column)]
-    shelf, dominates, work = tables.vector_shelves[node.stage], tables.run[0].heirs > 0, 0
+    shelf, dominates, work = tables.vector_shelves[node.stage], not tables.run[0].undiscounted, 0
     column = new_column(vectors, shelf, used, tables.needed, np.int64(VECTORS))
     for state in range(stage.states):
         row = stage.row + state * len(at.base) + action
@@ -182,6 +178,7 @@ def _add_vector(layout: Layout, tables: Tables, at: Scratch, index: int, action:
         dominates &= value >= vectors[cell(shelf, state, own.vector)]
         work += 10 + 2 * np.int64(layout.entries[row + 1] - layout.entries[row])
     vectors[cell(shelf, stage.states + OWNER, column)] = number
+    # With no discount, an heir could close a loop that never gets to its reward.
     if dominates and own.vector >= tables.run[0].blind:
         tables.plans[int(vectors[cell(shelf, stage.states + OWNER, own.vector)])].heir = number
     own.vector = column

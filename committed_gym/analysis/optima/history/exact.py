@@ -6,12 +6,13 @@ import numpy as np
 
 from committed_gym._support.checks import Floats, Ints
 from committed_gym._support.indexing import expand, groups_of, offsets_of, sums_by
-from committed_gym.analysis.optima.history.findings import MEMORY, Budget, Finding, trimmed
+from committed_gym.analysis.optima.history.findings import MEMORY, Budget, Finding
 from committed_gym.analysis.optima.history.listing import BeliefMdp
 from committed_gym.analysis.optima.history.problem import geometric
-from committed_gym.analysis.solvers.chains import chain_of, state_values
+from committed_gym.analysis.solvers.chains import chain_of, reachable, state_values
 from committed_gym.analysis.solvers.control import Solver, shares_of
 from committed_gym.analysis.solvers.horizons import visits_within
+from committed_gym.analysis.solvers.process import Process
 from committed_gym.analysis.solvers.tolerance import CANCELS, ROUNDING, below
 from committed_gym.policies.history import Graph
 
@@ -119,4 +120,30 @@ def _graph(mdp: BeliefMdp, choices: Ints, since: Ints) -> Graph:
     rule, edge = expand(process.offsets[choices[order]], process.offsets[choices[order] + 1])
     rules = offsets_of(belief, size), since[order], action[order]
     links = offsets_of(rule, len(order)), mdp.seen[edge], process.target[edge]
-    return trimmed(Graph(*rules, *links), size - 1)
+    return _trimmed(Graph(*rules, *links), size - 1)
+
+
+def _trimmed(graph: Graph, root: int) -> Graph:
+    """The part of a graph that can be reached from `root`, which becomes node 0."""
+    rules = len(graph.action)
+    first, offsets = (
+        np.append(graph.first, rules + 1),
+        np.append(graph.offsets, len(graph.seen) + 1),
+    )
+    nothing = np.zeros(0)
+    links = Process(first, offsets, np.append(graph.target, root), nothing, nothing, nothing)
+    reached = reachable(links, np.ones(rules + 1, dtype=bool))[:-1]
+    reached[root] = False
+    nodes = np.append(root, np.flatnonzero(reached))
+    number: Ints = np.zeros(len(reached), dtype=np.int64)
+    number[nodes] = np.arange(len(nodes))
+    owner, rule = expand(graph.first[nodes], graph.first[nodes + 1])
+    source, link = expand(graph.offsets[rule], graph.offsets[rule + 1])
+    return Graph(
+        first=offsets_of(owner, len(nodes)),
+        since=graph.since[rule],
+        action=graph.action[rule],
+        offsets=offsets_of(source, len(rule)),
+        seen=graph.seen[link],
+        target=number[graph.target[link]],
+    )

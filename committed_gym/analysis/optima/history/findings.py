@@ -13,10 +13,12 @@ from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.analysis.solvers.process import Process
 from committed_gym.policies.history import Graph
 
-#: The most bytes that the search's own tables take. The list of beliefs may take half as much more.
+#: The most bytes for the search's tables, and again for the list of beliefs.
 MEMORY = 10**9
 # This much work is done whatever the clock says, so that a small model always gets useful bounds.
 _GRACE = 1e7
+# The rest of the time is for putting the policy together.
+_USABLE = 0.97
 
 
 class Finding(NamedTuple):
@@ -54,8 +56,13 @@ class Budget:
         """The share that is gone, of whichever limit is nearest."""
         time = 0.0
         if self.work > _GRACE and self._seconds < math.inf:
-            time = 1 - self.clock.left / self._seconds if self._seconds else 1.0
+            time = (1 - self.clock.left / self._seconds) / _USABLE if self._seconds else 1.0
         return max(time, self.nodes / self.most_nodes, self.work / self.most_work)
+
+    @property
+    def affordable(self) -> float:
+        """About how much work is left."""
+        return max(_GRACE, min(self.most_work - self.work, self.clock.left * 1e9))
 
     def check(self) -> None:
         """Raise `OutOfTimeError` if the time is up."""
@@ -66,29 +73,3 @@ class Budget:
 def blind(action: int = 0) -> Graph:
     """The policy that always takes one action."""
     return Graph(*(np.array(x, dtype=np.int64) for x in ([0, 1], [0], [action], [0, 0], [], [])))
-
-
-def trimmed(graph: Graph, root: int) -> Graph:
-    """The part of a graph that can be reached from `root`, which becomes node 0."""
-    rules = len(graph.action)
-    first, offsets = (
-        np.append(graph.first, rules + 1),
-        np.append(graph.offsets, len(graph.seen) + 1),
-    )
-    nothing = np.zeros(0)
-    links = Process(first, offsets, np.append(graph.target, root), nothing, nothing, nothing)
-    reached = reachable(links, np.ones(rules + 1, dtype=bool))[:-1]
-    reached[root] = False
-    nodes = np.append(root, np.flatnonzero(reached))
-    number: Ints = np.zeros(len(reached), dtype=np.int64)
-    number[nodes] = np.arange(len(nodes))
-    owner, rule = expand(graph.first[nodes], graph.first[nodes + 1])
-    source, link = expand(graph.offsets[rule], graph.offsets[rule + 1])
-    return Graph(
-        first=offsets_of(owner, len(nodes)),
-        since=graph.since[rule],
-        action=graph.action[rule],
-        offsets=offsets_of(source, len(rule)),
-        seen=graph.seen[link],
-        target=number[graph.target[link]],
-    )

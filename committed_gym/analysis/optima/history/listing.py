@@ -114,7 +114,7 @@ class Listing:
         self._parts.append((choice, seen, target, weight, means))
         self._expanded += count
         self._bytes += 100 * (len(choice) + count * actions)
-        self.failed = self._bytes > MEMORY // 2
+        self.failed = self._bytes > MEMORY
         work = 100_000 + 50 * len(edge) + 200 * len(choice) + 10 * terms.size
         self.work, budget.work, budget.nodes = (
             self.work + work,

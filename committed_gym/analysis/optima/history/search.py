@@ -1,22 +1,25 @@
 """The point-based search, for models whose beliefs are too many to list."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from committed_gym._support.indexing import expand
+from committed_gym._support.checks import Ints
+from committed_gym._support.compiled import jit
+from committed_gym._support.indexing import expand, offsets_of
 from committed_gym.analysis.optima.history import findings
-from committed_gym.analysis.optima.history.findings import Budget, trimmed
+from committed_gym.analysis.optima.history.findings import Budget
 from committed_gym.analysis.optima.history.layout import layout_of
 from committed_gym.analysis.optima.history.problem import Problem
 from committed_gym.analysis.optima.history.shelves import cell, prune
 from committed_gym.analysis.optima.history.start import inform, start_within, start_without_horizon
 from committed_gym.analysis.optima.history.tables import (
     EDGES,
-    LINKS,
     NODES,
     OWNER,
     PLANS,
+    Shorts,
     make_room,
     scratch_for,
     tables_for,
@@ -26,22 +29,7 @@ from committed_gym.policies.history import Graph
 
 _SHORTEST, _LONGEST = 300_000, 20_000_000  # the work between two looks at the clock
 _NO_FLOORS = np.zeros((0, 0))
-P = dict(
-    p0=0.2,
-    p1=0.2,
-    p2=0.5,
-    p3=0.1,
-    p4=0.01,
-    p5=0.0,
-    p6=0.0,
-    p7=1.0,
-    lo=0.1,
-    hi=0.4,
-    cap=0.2,
-    ep=2.0,
-    pr=2.0,
-    s0=0.03,
-)
+P = dict(p0=.9,p1=.5,p2=.15,p3=.01,p4=.001,lo=.05,hi=.3,cap=.2,ep=3.,pr=2.,s0=.03,w0=.25,w1=.3,w2=.15,w3=.15,w4=.15)
 
 
 class Search:
@@ -54,7 +42,7 @@ class Search:
     """
 
     def __init__(self, problem: Problem, horizon: int | None, budget: Budget) -> None:
-        affordable = min(budget.most_work, budget.clock.left * 1e9 + 1e7, 2 * findings.MEMORY) / 4
+        affordable = min(budget.affordable, 2 * findings.MEMORY) / 4
         self.layout, order, steps = layout_of(problem, horizon, affordable + 1)
         budget.check()
         if horizon is None:
@@ -64,8 +52,8 @@ class Search:
         self.tables = tables_for(self.layout, start.corners, start.floors)
         self.scratch = scratch_for(self.layout, problem.n_actions)
         self.run, self._infinite = self.tables.run[0], start.infinite
-        # With no discount, an heir could close a loop that never gets to its reward.
-        self.run.heirs = horizon is not None or problem.survival < 1
+        self.run.undiscounted = horizon is None and problem.survival == 1
+        self.tables.shares[:] = [P[f'w{i}'] for i in range(5)]
         self.run.span = max(np.ptp(start.corners), start.corners.max() - start.floors.max(1).min())
         self.run.span = min(self.run.span, 1e3 * (1 + np.abs(start.corners).max())) or 1
         self.run.slack = P["s0"]
@@ -74,8 +62,8 @@ class Search:
                 self.run[k] = v
         self.lower, self.upper, self.stakes = -math.inf, math.inf, 0.0
         self.work, self.finished = 0.0, False
-        self._informing, self._informed = len(self.layout.stages) * (horizon is None), 0
-        self._change = math.inf
+        self._informing, self._informed = len(self.layout.stages), 0
+        self._change = math.inf if horizon is None else 0.0
         self._pruned_at = self._progress_at = self._epoch_at = 0
         budget.work += 300 * len(problem.seen) + 30 * start.corners.size
 
@@ -86,7 +74,7 @@ class Search:
             self.finished = True
             return
         work, backups, steps, nodes = run.work, run.backups, run.steps, tables.used[NODES]
-        allowed = int(min(max(_SHORTEST, work // 8), _LONGEST))
+        allowed = int(max(_SHORTEST, min(work // 8, _LONGEST, budget.affordable / 4)))
         self._inform(allowed)
         run.goal, most = goal, int(min(backups + max(1, budget.most_nodes - budget.nodes), 2**62))
         explore(self.layout, tables, self.scratch, sizes, int(run.work) + allowed, most)
@@ -105,29 +93,27 @@ class Search:
 
     def graph(self) -> Graph:
         """The plan that earns `lower`, with all the plans that it can lead to."""
-        tables, layout = self.tables, self.layout
-        plans = tables.plans[: tables.used[PLANS]]
-        heir = plans.heir.astype(np.int64)
-        while (heir != (later := heir[heir])).any():
-            heir = later
-        offsets = np.append(plans.link, tables.used[LINKS]).astype(np.int64)
-        vector = tables.edges[tables.nodes[0].edge].vector if tables.used[NODES] else 0
-        root = heir[int(tables.vectors[cell(tables.vector_shelves[0], 1 + OWNER, vector)])]
-        rules = (
-            np.arange(len(plans) + 1),
-            np.zeros(len(plans), np.int64),
-            plans.action.astype(np.int64),
+        tables, shelf = self.tables, self.tables.vector_shelves[0]
+        vector = tables.edges[tables.nodes[0].edge].vector
+        root = int(tables.vectors[cell(shelf, 1 + OWNER, vector)])
+        order, number = _reached(tables.plans[: tables.used[PLANS]], tables.links, root)
+        plans = tables.plans[order]
+        rule, link = expand(plans.link, plans.link + plans.branches)
+        return Graph(
+            first=np.arange(len(order) + 1),
+            since=np.zeros(len(order), dtype=np.int64),
+            action=plans.action.astype(np.int64),
+            offsets=offsets_of(rule, len(order)),
+            seen=self.layout.seen[link + (plans.branch - plans.link)[rule]],
+            target=number[tables.links[link]],
         )
-        branch = expand(plans.branch, plans.branch + np.diff(offsets))[1]
-        links = offsets, layout.seen[branch], heir[tables.links[: offsets[-1]]]
-        return trimmed(Graph(*rules, *links), int(root))
 
     def _inform(self, allowed: int) -> None:
         """Give the fast informed bound a share of the work: most while it still moves."""
         run, stages = self.run, len(self.layout.stages)
         moving = self._change > 1e-3 * min(self.upper - self.lower, run.span)
         until = run.work + allowed * 4
-        while self._informing and run.work < until and (moving or self._informed < run.work / 30):
+        while run.work < until and (moving or self._informed < run.work / 30):
             end, self._change, work = inform(
                 self.layout, self.tables.corners, _NO_FLOORS, self._informing, _LONGEST
             )
@@ -135,8 +121,6 @@ class Search:
             moving = self._change > 1e-3 * min(self.upper - self.lower, run.span)
             self._informing, self._informed = end or stages, self._informed + work
             run.work += work
-            run.sweep_work += work * P["p0"]
-            run.corner_work += work * P["p1"]
 
     def _tidy(self, steps: int, new_nodes: int) -> None:
         """Adjust how readily trials make new nodes, start a new epoch, and prune."""
@@ -154,3 +138,20 @@ class Search:
                 self.layout.stages
             )
             run.work += 10 * tables.used[EDGES] + 5 * len(self.layout.following)
+
+
+@jit
+def _reached(plans: Any, links: Shorts, root: int) -> tuple[Ints, Ints]:
+    """The plans that `root` leads to, with heirs in place of the others, and each plan's place."""
+    for index in range(len(plans) - 1, -1, -1):
+        plans[index].heir = plans[plans[index].heir].heir
+    order, number = np.zeros(len(plans), np.int64), np.zeros(len(plans), np.int64)
+    order[0], head, tail = plans[root].heir, 0, 1
+    while head < tail:
+        plan, head = plans[order[head]], head + 1
+        for link in range(plan.link, plan.link + plan.branches):
+            heir = plans[links[link]].heir
+            if number[heir] == 0:
+                number[heir], order[tail], tail = tail, heir, tail + 1
+            number[links[link]] = number[heir]
+    return order[:tail], number

@@ -23,6 +23,8 @@ Shorts = NDArray[np.int32]
 CHUNK = 512
 #: The most steps in one trial.
 DEEPEST = 2000
+#: The kinds of work among which `trials` chooses.
+ERRANDS = 5
 #: After a row for each state, a shelf has these. The row of zeros pads a belief to a multiple of 4.
 ZEROS, OWNER, SPARE, GAINS = range(4)
 
@@ -48,7 +50,7 @@ def _fields(whole: str, real: str = "", bits: int = 32) -> np.dtype[Any]:
 
 
 # Its belief is `support` entries from `begin`. `edge` caches the bounds at that belief itself.
-_NODE = _fields("stage begin support edge column", "upper lower")
+_NODE = _fields("stage begin support edge column trial", "upper lower")
 # What a node, an action and an observation lead to. The edge remembers the best `vector`, how much
 # of each shelf it has scanned in this `epoch`, and the node (`child`) that stands in for it.
 _EDGE = _fields(
@@ -56,13 +58,12 @@ _EDGE = _fields(
 )
 # A plan takes an action, and has a link to a plan for each of its branches. A later plan that is
 # no worse from any state is its `heir`.
-_PLAN = _fields("action branch link heir")
+_PLAN = _fields("action branch branches link heir")
 # A matrix in a pool, with a column for each vector or node, so that one scan is SIMD.
 _SHELF = _fields("begin rows capacity columns", bits=64)
 _RUN = _fields(
-    "backups work sweep_work corner_work epoch depth length descending from_root follows cursor random steps "
-    "blind heirs",
-    "goal span threshold slack reach gross stakes p0 p1 p2 p3 p4 p5 p6 p7",
+    "blind undiscounted backups work steps trials epoch random errand cursor depth length descending",
+    "goal span slack stakes threshold reach gross p0 p1 p2 p3 p4",
     bits=64,
 )
 
@@ -104,6 +105,8 @@ class Tables(NamedTuple):
     point_shelves: Any
     habit: Shorts
     path: Ints
+    charges: Floats
+    shares: Floats
 
 
 class Scratch(NamedTuple):
@@ -177,6 +180,8 @@ def tables_for(layout: Layout, corners: Floats, floors: Floats) -> Tables:
         points=np.zeros(0, np.float32),
         point_shelves=point_shelves,
         habit=np.zeros(len(layout.following), np.int32),
+        charges=np.zeros(ERRANDS),
+        shares=np.ones(ERRANDS),
         path=np.zeros((DEEPEST, 2), dtype=np.int64),
     )
 

@@ -2,8 +2,7 @@
 
 A *trial* is that of heuristic search value iteration (Smith and Simmons 2004): it follows the
 optimistic action and an observation whose gap is large, and backs up its nodes on the way home.
-Some trials start from a corner, because every interpolated bound rests on the corners. Between
-trials, sweeps over the nodes carry news around loops.
+No one kind of trial suits all models, so five kinds of errand each get a share of the work.
 """
 
 from typing import Any
@@ -30,6 +29,7 @@ from committed_gym.analysis.optima.history.shelves import (
 from committed_gym.analysis.optima.history.tables import (
     CHUNK,
     DEEPEST,
+    ERRANDS,
     MASSES,
     NODES,
     OWNER,
@@ -39,6 +39,12 @@ from committed_gym.analysis.optima.history.tables import (
     Tables,
 )
 from committed_gym.analysis.solvers.tolerance import ROUNDING
+
+
+# Shallow trials lower the upper bound near the start, and deep ones find distant rewards. Some
+# follow the best plan, to repair it where it is used. Some start from a corner, because every
+# interpolated bound rests on the corners. A sweep over the nodes carries news around loops.
+_SHALLOW, _DEEP, _PLANNED, _CORNER, _SWEEP = range(ERRANDS)
 
 
 @jit
@@ -51,46 +57,42 @@ def explore(
         for pool in range(len(sizes)):
             if tables.used[pool] + tables.needed[pool] > sizes[pool]:
                 return
-        if run.depth == 0:
-            if run.backups and tables.nodes[0].upper - tables.nodes[0].lower <= run.goal:
-                return
+        before = run.work
+        if run.depth:
+            run.depth -= 1
+            node = path[run.depth, 0]
+            action = back_up(layout, tables, at, node, path[run.depth, 1])
+            if run.descending:
+                _descend(layout, tables, at, node, action)
+        elif run.backups and tables.nodes[0].upper - tables.nodes[0].lower <= run.goal:
+            return
+        else:
             _begin(layout, tables, at)
-            continue
-        run.depth -= 1
-        node, before = path[run.depth, 0], run.work
-        action = back_up(layout, tables, at, node, path[run.depth, 1])
-        if run.descending:
-            _descend(layout, tables, at, node, action)
-        if run.length == 0:
-            run.sweep_work += run.work - before
-        elif not run.from_root:
-            run.corner_work += run.work - before
+        tables.charges[run.errand] += (run.work - before) / tables.shares[run.errand]
 
 
 @inline
 def _begin(layout: Layout, tables: Tables, at: Scratch) -> None:
-    """Start a trial from a corner on the last trial's path, a step of the sweep, or a new trial."""
+    """Start the errand that has had least of its share."""
     run, path = tables.run[0], tables.path
-    start, action, stage = 0, -1, -1
-    if run.backups == 0:
-        stage, at.state[0] = 0, 0
-    elif run.length > 1 and run.corner_work < run.p1 * run.work:
-        step = 1 + int(_uniform(run) * (run.length - 1))
+    for errand in range(ERRANDS):
+        if tables.charges[errand] < tables.charges[run.errand] and run.backups:
+            run.errand = errand
+    start, action, stage = 0, -1, 0
+    at.state[0], at.mass[0] = 0, 1.0
+    if run.errand == _SWEEP:
+        start = run.cursor = (run.cursor or tables.used[NODES]) - 1
+    elif run.errand == _CORNER:  # any state of any belief on the last trial's path
+        step = int(_uniform(run) * run.length)
         node, action, drawn = tables.nodes[path[step, 0]], path[step, 1], _uniform(run)
+        stage = np.int64(node.stage)  # type: ignore[assignment]
         for i in range(node.begin, node.begin + node.support):
             if drawn >= 0:
                 at.state[0], drawn = tables.node_state[i], drawn - tables.node_mass[i]
-        stage = np.int64(node.stage)  # type: ignore[assignment]
-    elif run.sweep_work < run.p0 * run.work:
-        run.cursor = (run.cursor or tables.used[NODES]) - 1
-        path[0, 0], path[0, 1], run.depth, run.length, run.descending = run.cursor, -1, 1, 0, False
-        return
-    if stage >= 0:
-        at.mass[0] = 1.0
+    if run.errand == _CORNER or run.backups == 0:
         start = _node_for(layout, tables, at, stage, np.int64(1), np.inf, 0.0)[0]
-    path[0, 0], path[0, 1], run.depth, run.descending = start, action, 1, True
-    run.from_root, run.follows = start == 0, _uniform(run) < run.p5
-    run.reach, run.gross = 1.0, 0.0
+    path[0, 0], path[0, 1], run.depth, run.descending = start, action, 1, run.errand != _SWEEP
+    run.trials, run.reach, run.gross = run.trials + 1, 1.0, 0.0
 
 
 @inline
@@ -99,28 +101,29 @@ def _descend(layout: Layout, tables: Tables, at: Scratch, index: int, action: in
     run, path, node = tables.run[0], tables.path, tables.nodes[index]
     if path[run.depth, 1] >= 0:
         action = path[run.depth, 1]
-    elif run.follows:
+    elif run.errand == _PLANNED:
         planned = planned_action(tables, layout.stages[node.stage], node)
         action = planned if planned >= 0 and at.fresh[planned] else action
-    path[run.depth, 1], run.length = action, run.depth + 1
+    path[run.depth, 1], run.length, node.trial = action, run.depth + 1, run.trials
     edges = tables.edges[tables.first_edge[index, action] : tables.last_edge[index, action]]
     survival = owed = 0.0
     for edge in edges:
         survival, owed = survival + edge.chance, owed + edge.chance * gap_of(edge)
     if run.depth == 0:
-        run.threshold = owed * run.p2 ** (2 * _uniform(run))
+        least = run.p0 if run.errand == _SHALLOW else run.p1 if run.errand == _CORNER else run.p2
+        run.threshold = owed * least ** (2 * _uniform(run))
     run.threshold /= max(survival, ROUNDING)
     chosen, total = -1, 0.0
     for i in range(len(edges)):
         excess = edges[i].chance * (gap_of(edges[i]) - run.threshold)
         if excess > 0 and not layout.stages[edges[i].stage].last:
-            total += excess**run.p7
-            if _uniform(run) * total <= excess**run.p7:
+            total += excess
+            if _uniform(run) * total <= excess:
                 chosen = i
     run.gross += run.reach * spread(layout, tables, at, node, action)[1]
     if chosen < 0 or run.length == DEEPEST:
         run.descending = False
-        if run.from_root:
+        if run.errand != _CORNER:
             run.stakes += (run.gross - run.stakes) / 8
         return
     edge = edges[chosen]
@@ -132,6 +135,9 @@ def _descend(layout: Layout, tables: Tables, at: Scratch, index: int, action: in
             layout, tables, at, stage, support, gap_of(edge), faint
         )
     path[run.depth + 1, 0], path[run.depth + 1, 1] = edge.child, -1
+    if run.undiscounted and tables.nodes[edge.child].trial == run.trials:
+        # A loop that is free never looks worse than it did, so optimism alone would not leave it.
+        path[run.depth + 1, 1] = int(_uniform(run) * len(at.base))
     run.depth += 2
 
 
