@@ -3,7 +3,6 @@
 `listing` and `exact` solve a model whose reachable beliefs are few. `search` bounds the others.
 """
 
-import functools
 import math
 
 from committed_gym._support import checks
@@ -26,6 +25,8 @@ __all__ = ["history_ceiling", "optimal_history"]
 
 # About a quarter of a second.
 _CEILING_WORK = 2.5e8
+_REMEMBERED = 8
+_CEILINGS: dict[tuple[str, int | None], Optimum] = {}
 
 
 def optimal_history(
@@ -63,10 +64,15 @@ def optimal_history(
     return _optimum(checked_model(model), horizon, gap, budget)
 
 
-@functools.lru_cache(maxsize=16)
 def history_ceiling(model: Model, horizon: int | None) -> Optimum:
     """`optimal_history` on a small budget that is not the clock, for the scores of a run."""
-    return _optimum(model, horizon, None, Budget(Clock(None), most_work=_CEILING_WORK))
+    key = model.fingerprint, horizon
+    if (found := _CEILINGS.get(key)) is None:
+        if len(_CEILINGS) >= _REMEMBERED:
+            _CEILINGS.clear()
+        budget = Budget(Clock(None), most_work=_CEILING_WORK)
+        found = _CEILINGS[key] = _optimum(model, horizon, None, budget)
+    return found
 
 
 def _optimum(model: Model, horizon: int | None, gap: float | None, budget: Budget) -> Optimum:
@@ -79,14 +85,10 @@ def _optimum(model: Model, horizon: int | None, gap: float | None, budget: Budge
             lambda low, high: progress.show(budget.spent, f"{low * unit:.6g} to {high * unit:.6g}")
         )
     policy = HistoryPolicy(model, found.graph)
-    value, bound = found.lower * unit, max(found.lower, found.upper) * unit
-    certified = bool(methods.met(found))
+    value, bound = float(found.lower * unit), float(max(found.lower, found.upper) * unit)
     if value == math.inf and (model.reward < 0).any() and AT_RANDOM not in found.graph.action:
         # A loop of beliefs that gains on average may hide a loop of states that loses for ever.
-        controller = policy.controller()
-        value, bound = (
-            -math.inf if controller is None else evaluate(model, controller),
-            mdp_value(model),
-        )
-        certified = value == bound
-    return Optimum(float(value), policy, certified, float(bound), int(budget.nodes))
+        controller, bound = policy.controller(), mdp_value(model)
+        value = -math.inf if controller is None else evaluate(model, controller)
+        return Optimum(value, policy, value == bound, bound, budget.nodes)
+    return Optimum(value, policy, bool(methods.met(found)), bound, budget.nodes)

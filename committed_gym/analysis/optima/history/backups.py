@@ -19,8 +19,12 @@ from committed_gym.analysis.optima.history.tables import (
 )
 from committed_gym.analysis.solvers.tolerance import ROUNDING
 
+# Shares of the slack in a node's gap. An edge that holds less of it is not worth a scan, and a plan
+# that gains less is not worth a vector.
+_UNSCANNED, _UNSAVED = 0.01, 0.001
 
-@inline
+
+@lean
 def back_up(layout: Layout, tables: Tables, at: Scratch, index: int, action: int) -> int:
     """Tighten a node's bounds, and return the action whose upper bound is then the highest.
 
@@ -34,7 +38,7 @@ def back_up(layout: Layout, tables: Tables, at: Scratch, index: int, action: int
             tables.node_state[node.begin + i],
             tables.node_mass[node.begin + i],
         )
-    look(tables, at, stage, node.edge, np.int64(node.support), 0.0)
+    look(tables, at, stage, np.int64(node.edge), np.int64(node.support), 0.0)
     for other in range(len(q)):
         q[other], at.fresh[other] = min(q[other], at.base[other] - at.saving[other]), False
     node.upper, node.lower = q[_best(q)], own.lower
@@ -49,7 +53,7 @@ def back_up(layout: Layout, tables: Tables, at: Scratch, index: int, action: int
         if at.fresh[action] and planned >= 0:
             action = planned
     node.upper = q[_best(q)]
-    least = max(ROUNDING * min(abs(best), 1e300), run.p4 * run.slack * gap_of(node))
+    least = max(ROUNDING * min(abs(best), 1e300), _UNSAVED * run.slack * gap_of(node))
     if improved >= 0 and best - node.lower > least:
         _add_vector(layout, tables, at, index, improved)
         node.lower = best
@@ -71,12 +75,12 @@ def planned_action(tables: Tables, stage: Any, node: Any) -> int:
     return np.int64(tables.plans[plan].action)  # type: ignore[return-value]
 
 
-@inline
+@lean
 def _action_bounds(
     layout: Layout, tables: Tables, at: Scratch, index: int, action: int
 ) -> tuple[float, float]:
     node = tables.nodes[index]
-    stage, enough = layout.stages[node.stage], tables.run[0].p3 * tables.run[0].slack * gap_of(node)
+    stage, enough = layout.stages[node.stage], _UNSCANNED * tables.run[0].slack * gap_of(node)
     upper = lower = spread(layout, tables, at, node, action)[0]
     fresh = tables.first_edge[index, action] < 0
     if fresh:
@@ -87,7 +91,7 @@ def _action_bounds(
         if support:
             link = stage.link + branch
             if fresh:
-                new_edge(tables, layout.following[link], branch, tables.habit[link])
+                new_edge(tables, layout.following[link], branch, np.int64(tables.habit[link]))
             edge = tables.edges[place]
             needed = enough / chance if edge.child < 0 else 0.0
             look(tables, at, layout.stages[edge.stage], place, support, needed)
@@ -147,7 +151,7 @@ def new_edge(tables: Tables, stage: int, branch: int, vector: int) -> int:
     return index
 
 
-@inline
+@lean
 def _add_vector(layout: Layout, tables: Tables, at: Scratch, index: int, action: int) -> None:
     """Add the plan that takes `action` at a node, and then the best plan after each observation."""
     node, vectors, used = tables.nodes[index], tables.vectors, tables.used

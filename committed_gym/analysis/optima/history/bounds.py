@@ -38,14 +38,14 @@ def look(tables: Tables, at: Scratch, stage: Any, index: int, support: int, enou
         corner = np.uint64(stage.corner + at.state[i])
         for action in range(actions):
             base[action] += at.mass[i] * tables.corners[corner, action]
-    edge.lower = _worth(tables.vectors, shelf, at, support, edge.vector)
+    edge.lower = _worth(tables.vectors, shelf, at, support, np.int64(edge.vector))
     for action in range(actions):
         if base[action] > edge.lower:
-            node = tables.witness[index, action]
+            node, child = np.int64(tables.witness[index, action]), np.int64(edge.child)
             if node >= 0:
                 saving[action] = tables.share[index, action] * gain(tables, stage, node, action)
-            if edge.child >= 0 and edge.child != node:
-                saved = edge.child_share * gain(tables, stage, edge.child, action)
+            if child >= 0 and child != node:
+                saved = edge.child_share * gain(tables, stage, child, action)
                 saving[action] = max(saving[action], saved)
     run.work += 60 + (10 + support) * (2 + 2 * actions)
     if _highest(at) - edge.lower > enough:
@@ -80,7 +80,7 @@ def _scan_points(tables: Tables, at: Scratch, stage: Any, index: int, support: i
                 gains = cell(shelf, stage.states + GAINS + action, first)
                 k = best_product(at.shares, points, gains, size)
                 if at.shares[k] * points[gains + np.uint64(k)] > at.saving[action]:
-                    node = int(points[cell(shelf, stage.states + OWNER, first + k)])
+                    node = np.int64(points[cell(shelf, stage.states + OWNER, first + k)])
                     share = share_of(tables, at, node)
                     saved = share * gain(tables, stage, node, action)
                     if saved > at.saving[action]:

@@ -6,11 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from committed_gym._support.checks import Ints
-from committed_gym._support.indexing import expand, offsets_of
-from committed_gym.analysis.solvers.chains import reachable
 from committed_gym.analysis.solvers.clock import Clock
-from committed_gym.analysis.solvers.process import Process
 from committed_gym.policies.history import Graph
 
 #: The most bytes for the search's tables, and again for the list of beliefs.

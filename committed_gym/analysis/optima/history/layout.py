@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from committed_gym._support.checks import Floats, Ints
+from committed_gym._support.compiled import jit
 from committed_gym._support.indexing import expand, offsets_of
 from committed_gym.analysis.optima.history.problem import Problem
 
@@ -120,21 +119,32 @@ def _blocks(problem: Problem) -> Ints:
             break
     else:
         block = _linked(problem.seen, target, size)
-    return np.where(block == block[-1], 0, block + (block < block[-1]))
+    return (block + 1) % (block[-1] + 1)
 
 
 def _linked(keys: Ints, items: Ints, count: int) -> Ints:
     """The groups that `count` items form, if those which stand beside equal keys are joined."""
     order = np.argsort(keys)
-    items = items[order]
-    joins = np.flatnonzero((np.diff(keys[order]) == 0) & (np.diff(items) != 0))
-    if len(joins) == 0:
-        return np.arange(count)
-    pairs = sparse.coo_array(
-        (np.ones(len(joins)), (items[joins], items[joins + 1])), (count, count)
-    )
-    groups: Ints = connected_components(pairs, directed=False)[1].astype(np.int64)
-    return groups
+    return _joined(keys[order], items[order], np.arange(count))
+
+
+@jit
+def _joined(keys: Ints, items: Ints, parent: Ints) -> Ints:
+    """Union-find along sorted keys. The groups are numbered by their first items."""
+    for i in range(1, len(keys)):
+        if keys[i] == keys[i - 1]:
+            one, other = items[i], items[i - 1]
+            while parent[one] != parent[other]:  # Rem's algorithm
+                if parent[one] < parent[other]:
+                    one, other = other, one
+                above = parent[one]
+                parent[one], one = parent[other], above
+    groups = 0
+    for item in range(len(parent)):
+        leads = parent[item] == item
+        parent[item] = groups if leads else parent[parent[item]]
+        groups += leads
+    return parent
 
 
 def _stages(

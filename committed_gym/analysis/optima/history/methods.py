@@ -3,17 +3,14 @@
 import contextlib
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from committed_gym.analysis.optima.history.exact import solve
 from committed_gym.analysis.optima.history.findings import Budget, Finding, blind
 from committed_gym.analysis.optima.history.listing import Listing
 from committed_gym.analysis.optima.history.problem import Problem
+from committed_gym.analysis.optima.history.search import Search
 from committed_gym.analysis.solvers.clock import OutOfTimeError
 from committed_gym.analysis.solvers.tolerance import ROUNDING
-
-if TYPE_CHECKING:
-    pass
 
 #: The default gap, as a share of the expected discounted sum of |reward|.
 GAP = 1e-6
@@ -37,7 +34,7 @@ class Methods:
         low, high = problem.range_within(math.inf if horizon is None else horizon)
         self.best = Finding(blind(), min(low, 0.0), max(high, 0.0))
         budget.work += 150 * len(problem.seen)
-        self._listing: Listing | None = Listing(problem, horizon)
+        self._listing = Listing(problem, horizon) if budget.spent < 1 else None
 
     def run(self, show: Callable[[float, float], None]) -> Finding:
         """Work until the gap is met or the budget is spent. `show` is told the bounds."""
@@ -88,24 +85,23 @@ class Methods:
     def _search(self, horizon: int | None, show: Callable[[float, float], None]) -> None:
         if self._over(self.best):
             return
-        from committed_gym.analysis.optima.history.search import Search  # scipy loads with it
-
+        search = Search(self.problem, horizon, self.budget)
+        # A horizon gains only by cutting off losses, and loses only by cutting off gains.
         below = above = 0.0
         if horizon is None and self.horizon is not None:
-            low, high = self.problem.range_within(math.inf)
             tail = self.problem.survival**self.horizon
-            below, above = tail * max(high, 0), tail * max(-low, 0)
-        search, found = Search(self.problem, horizon, self.budget), self.best
-        while not (search.finished or self._over(found)):
-            if self._listing_is_due(search.work):
-                self._list()
-            else:
-                search.advance(
-                    self.budget, max(self.goal(found) - below - above, (below + above) / 4) * 0.999
-                )
+            below, above = tail * max(search.highest, 0), tail * max(-search.lowest, 0)
+        while True:
             bounds = search.lower - below, search.upper + above
             found = self.best.joined(Finding(self.best.graph, *bounds, search.stakes))
             show(found.lower, found.upper)
+            goal = 0.999 * max(self.goal(found) - below - above, (below + above) / 20)
+            if search.finished or search.gap <= goal or self._over(found):
+                break
+            if self._listing_is_due(search.work):
+                self._list()
+            else:
+                search.advance(self.budget, goal)
         if found.lower > self.best.lower:
             found = found._replace(graph=search.graph())
         self.best = found

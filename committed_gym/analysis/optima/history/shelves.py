@@ -1,6 +1,6 @@
 """The inner loops: scans of a stage's vectors and points against the belief at hand.
 
-A scan only nominates a column, so it may round. What the column is worth is then worked out exactly.
+A scan only nominates a column, so it may round. Its worth is then worked out exactly.
 """
 
 from typing import Any

@@ -49,7 +49,8 @@ def _fields(whole: str, real: str = "", bits: int = 32) -> np.dtype[Any]:
     )
 
 
-# Its belief is `support` entries from `begin`. `edge` caches the bounds at that belief itself.
+# Its belief is `support` entries from `begin`. `edge` caches the bounds at that belief itself,
+# `column` is its place on its shelf, and `trial` is the last one that came by.
 _NODE = _fields("stage begin support edge column trial", "upper lower")
 # What a node, an action and an observation lead to. The edge remembers the best `vector`, how much
 # of each shelf it has scanned in this `epoch`, and the node (`child`) that stands in for it.
@@ -62,8 +63,16 @@ _PLAN = _fields("action branch branches link heir")
 # A matrix in a pool, with a column for each vector or node, so that one scan is SIMD.
 _SHELF = _fields("begin rows capacity columns", bits=64)
 _RUN = _fields(
-    "blind undiscounted backups work steps trials epoch random errand cursor depth length descending",
-    "goal span slack stakes threshold reach gross p0 p1 p2 p3 p4",
+    # Settings: the number of blind plans, and whether a step can pass on all its weight.
+    "blind undiscounted "
+    # Counters, and the state of the random generator.
+    "backups work steps trials epoch random "
+    # The present errand: its kind, the sweep's node, and the trial's place on its path.
+    "errand cursor depth length descending",
+    # The gap to reach, the range of values, and the share of a gap that short cuts may add to it.
+    "goal span slack "
+    # The trial's least gap, its path's weight and |reward|, and a running mean of that |reward|.
+    "threshold reach gross stakes",
     bits=64,
 )
 
@@ -82,6 +91,7 @@ class Tables(NamedTuple):
             of that node's belief fits under its own.
         habit: For each branch of each stage, the vector that was last the best after it.
         path: The nodes of the present trial, and the action taken at each.
+        charges: The work that each kind of errand has had, over its share.
     """
 
     run: Any
@@ -106,7 +116,6 @@ class Tables(NamedTuple):
     habit: Shorts
     path: Ints
     charges: Floats
-    shares: Floats
 
 
 class Scratch(NamedTuple):
@@ -181,7 +190,6 @@ def tables_for(layout: Layout, corners: Floats, floors: Floats) -> Tables:
         point_shelves=point_shelves,
         habit=np.zeros(len(layout.following), np.int32),
         charges=np.zeros(ERRANDS),
-        shares=np.ones(ERRANDS),
         path=np.zeros((DEEPEST, 2), dtype=np.int64),
     )
 

@@ -40,11 +40,14 @@ from committed_gym.analysis.optima.history.tables import (
 )
 from committed_gym.analysis.solvers.tolerance import ROUNDING
 
-
 # Shallow trials lower the upper bound near the start, and deep ones find distant rewards. Some
 # follow the best plan, to repair it where it is used. Some start from a corner, because every
 # interpolated bound rests on the corners. A sweep over the nodes carries news around loops.
 _SHALLOW, _DEEP, _PLANNED, _CORNER, _SWEEP = range(ERRANDS)
+_SHARES = (0.22, 0.26, 0.22, 0.15, 0.15)
+# A trial turns back where the gap, as seen from its start, falls below about this share of the
+# start's. The exact share is drawn anew each time.
+_THRESHOLDS = (0.93, 0.1, 0.1, 0.7)
 
 
 @jit
@@ -68,10 +71,10 @@ def explore(
             return
         else:
             _begin(layout, tables, at)
-        tables.charges[run.errand] += (run.work - before) / tables.shares[run.errand]
+        tables.charges[run.errand] += (run.work - before) / _SHARES[run.errand]
 
 
-@inline
+@lean
 def _begin(layout: Layout, tables: Tables, at: Scratch) -> None:
     """Start the errand that has had least of its share."""
     run, path = tables.run[0], tables.path
@@ -95,7 +98,7 @@ def _begin(layout: Layout, tables: Tables, at: Scratch) -> None:
     run.trials, run.reach, run.gross = run.trials + 1, 1.0, 0.0
 
 
-@inline
+@lean
 def _descend(layout: Layout, tables: Tables, at: Scratch, index: int, action: int) -> None:
     """Go on to one of a node's successors, or turn back if none has a gap above the threshold."""
     run, path, node = tables.run[0], tables.path, tables.nodes[index]
@@ -110,8 +113,7 @@ def _descend(layout: Layout, tables: Tables, at: Scratch, index: int, action: in
     for edge in edges:
         survival, owed = survival + edge.chance, owed + edge.chance * gap_of(edge)
     if run.depth == 0:
-        least = run.p0 if run.errand == _SHALLOW else run.p1 if run.errand == _CORNER else run.p2
-        run.threshold = owed * least ** (2 * _uniform(run))
+        run.threshold = owed * _THRESHOLDS[run.errand] ** (2 * _uniform(run))
     run.threshold /= max(survival, ROUNDING)
     chosen, total = -1, 0.0
     for i in range(len(edges)):
@@ -128,7 +130,9 @@ def _descend(layout: Layout, tables: Tables, at: Scratch, index: int, action: in
         return
     edge = edges[chosen]
     run.reach, run.steps = run.reach * edge.chance, run.steps + 1
-    if edge.child < 0 or not _stands_for(tables, edge.child, edge.child_share, gap_of(edge)):
+    if edge.child < 0 or not _stands_for(
+        tables, np.int64(edge.child), edge.child_share, gap_of(edge)
+    ):
         support, stage = gather(layout, at, np.int64(edge.branch))[1], np.int64(edge.stage)
         faint = run.slack * min(1.0, gap_of(edge) / run.span) / support
         edge.child, edge.child_share = _node_for(
@@ -169,7 +173,7 @@ def _node_for(
         size = min(CHUNK, shelf.columns - first)
         fit_points(tables.points, shelf, at, kept, first, size)
         column = first + best_product(at.shares, at.shares, np.uint64(0), size)
-        node = int(tables.points[cell(shelf, states + OWNER, column)])
+        node = np.int64(tables.points[cell(shelf, states + OWNER, column)])
         fits = share_of(tables, at, node)
         if fits > share:
             nearest, share = node, fits
@@ -191,7 +195,7 @@ def _new_node(
     index: int = used[NODES]
     node = tables.nodes[index]
     node.stage, node.begin, node.support = stage, used[MASSES], support
-    node.edge = new_edge(tables, stage, 0, 0)
+    node.edge = new_edge(tables, stage, np.int64(0), np.int64(0))
     node.column = new_column(tables.points, shelf, used, tables.needed, np.int64(POINTS))
     for i in range(support):
         tables.node_state[node.begin + i] = at.state[i]
