@@ -1,0 +1,119 @@
+"""The suite's tasks and budgets. A change here raises `VERSION`, and needs new anchors."""
+
+from typing import Any, NamedTuple
+
+from committed_gym.registration import NAMESPACE
+
+#: Results name it, as scores from different versions cannot be compared.
+VERSION = 1
+
+TRACKS = ("reactive", "memory")
+DIFFICULTIES = ("easy", "medium", "hard")
+#: What a task may test.
+TAGS = {
+    "aliasing": "acting well where different states look alike",
+    "credit": "learning from a reward that comes long after its cause",
+    "recall": "keeping something in mind over a delay",
+    "capacity": "keeping much in mind",
+    "counting": "keeping track of what has happened",
+    "localization": "finding out where one is",
+    "information": "paying to find something out",
+    "filtering": "seeing through noise",
+}
+#: The steps that an agent may take on a task, by track and difficulty.
+STEPS = {
+    "reactive": {"easy": 200_000, "medium": 1_000_000, "hard": 3_000_000},
+    "memory": {"easy": 20_000, "medium": 500_000, "hard": 2_000_000},
+}
+
+_RING = "S.... .###. ....G"
+_HALLS = "S..#..... ...#..#.. ...#..#.. ......#.. ......#.G"
+_ROOMS = (
+    ".....#......#..G "
+    ".....#......#... "
+    "..#..#..##...... "
+    "..#.....##...... "
+    "..#.........#... "
+    ".....#......#... "
+    ".....#.......... "
+    "................"
+)
+
+# A family, its tags, the names of its arguments, and their values from easy on. None is no task.
+_ROWS: dict[str, list[tuple[str, str, str, list[Any]]]] = {
+    "reactive": [
+        ("Corridor", "aliasing", "length", [10, 100, 500]),
+        ("TwoEntranceCorridor", "aliasing", "length", [10, 50]),
+        ("Fig2Gadget", "aliasing", "", [()]),
+        ("Fig4Gadget", "aliasing", "", [()]),
+        ("Fig6Gadget", "aliasing", "", [()]),
+        ("MemoryTMaze", "aliasing", "length", [5, 30, 150]),
+        ("Maze", "aliasing", "layout sides", [(_RING, 4), (_HALLS, 8), (_ROOMS, 8)]),
+        ("SuttonMaze", "aliasing", "", [None, ()]),
+        ("FourByThree", "aliasing filtering", "", [None, ()]),
+        ("CompassWorld", "aliasing", "size goal_row", [(4, 0), (10, 0), (30, 0)]),
+        ("Umbrella", "credit", "length", [4, 20, 80]),
+        ("KeyDoor", "credit", "delay colours", [(3, 1), (10, 1), (30, 1)]),
+        ("HigherLower", "aliasing filtering", "ranks", [6]),
+        ("Bandit", "aliasing filtering", "pulls", [None, 10]),
+    ],
+    "memory": [
+        ("TMaze", "recall", "length", [3, 30, 200]),
+        ("ActiveTMaze", "recall information", "length", [2, 15, 100]),
+        ("KeyDoor", "recall credit", "delay colours", [(2, 2), (10, 3), (60, 4)]),
+        ("MemoryChain", "recall capacity", "length bits", [(3, 1), (20, 3), (14, 12)]),
+        ("RepeatFirst", "recall", "length", [6, 50, 400]),
+        ("RepeatPrevious", "capacity", "delay length", [(1, 12), (2, 20), (4, 24)]),
+        ("Autoencode", "capacity", "length suits", [(2, 2), (4, 2), (7, 4)]),
+        ("Concentration", "capacity", "pairs", [None, 2, 3]),
+        ("CountRecall", "counting", "length", [3, 8, 24]),
+        ("HigherLower", "counting", "ranks", [None, 5, 12]),
+        ("LoadUnload", "counting", "length", [5, 12]),
+        ("ParityCheck", "counting", "length", [2, 6, 30]),
+        ("ShortCorridor", "localization", "", [()]),
+        ("CheeseMaze", "localization", "", [()]),
+        ("FourByThree", "localization filtering", "", [None, ()]),
+        ("CompassWorld", "localization", "size", [3, 5, 7]),
+        ("Hallway", "localization filtering", "rooms", [None, 2, 4]),
+        ("Tiger", "information filtering", "accuracy", [0.85, 0.7]),
+        ("HeavenHell", "information recall", "size", [1, 3, 10]),
+        ("RockSample", "information", "size rocks", [None, (4, 3), (5, 5)]),
+        ("Battleship", "information", "size ship", [None, (3, 2), (4, 3)]),
+        ("Bandit", "information counting", "pulls", [None, 15, 30]),
+        ("Shuttle", "filtering", "distance", [1, 4]),
+        ("PartPainting", "filtering information", "parts accuracy", [(1, 0.75), (3, 0.7)]),
+        ("MachineRepair", "filtering", "components", [1, 3]),
+    ],
+}
+
+
+class Entry(NamedTuple):
+    """A task before it is solved. The fields are those of `Task`."""
+
+    family: str
+    track: str
+    difficulty: str
+    tags: tuple[str, ...]
+    steps: int
+    arguments: dict[str, Any]
+
+
+def id_of(family: str) -> str:
+    """A family's id for `gym.make`."""
+    return f"{NAMESPACE}/{family}-v0"
+
+
+def _arguments(names: str, values: Any) -> dict[str, Any]:
+    return dict(zip(names.split(), values if isinstance(values, tuple) else [values], strict=True))
+
+
+#: Every task by its name.
+ENTRIES = {
+    f"{family}-{track}-{level}": Entry(
+        family, track, level, tuple(tags.split()), STEPS[track][level], _arguments(names, values)
+    )
+    for track, rows in _ROWS.items()
+    for family, tags, names, sizes in rows
+    for level, values in zip(DIFFICULTIES, sizes, strict=False)
+    if values is not None
+}
