@@ -15,6 +15,7 @@ import numpy as np
 from committed_gym._support import sources
 
 _ATOMS = (type(None), bool, int, float, complex, str, type(...))
+_REFERENCE = re.compile(r"([A-Za-z_]\w*(?:\.\w+)*):(\w+)[\w.]*")
 # Gymnasium's generators are seeded anew for each run, and `_abc_impl` is a cache.
 _NOT_STATE = ("_np_random", "_np_random_seed", "_abc_impl")
 # Libraries whose upgrade leaves a task or a setting what it was.
@@ -88,10 +89,22 @@ class Hasher:
                 return ["wraps", getattr(value, name), getattr(value, "targetoptions", None)]
         if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
             return ["tensor", str(value.dtype), value.requires_grad, value.tolist()]
-        return [type(value), *_state(value)]
+        return [type(value), *self._state(value)]
+
+    def attributes(self, value: Any, state: dict[str, Any]) -> Any:
+        """What counts of the attributes that an instance would be pickled with."""
+        return {
+            name: item
+            for name, item in state.items()
+            if name not in _NOT_STATE
+            and not isinstance(getattr(type(value), str(name), None), functools.cached_property)
+        }
 
     def _token(self, value: Any) -> bytes:
         kind = type(value)
+        if kind is str and ":" in value and (named := _REFERENCE.fullmatch(value)):
+            found = self._reference(*named.groups())
+            return ascii(value).encode() + (self._token(found) if callable(found) else b"")
         if kind in _ATOMS:
             return ascii(value).encode() if kind is not int else b"%#x" % value
         if kind is bytes:
@@ -112,6 +125,29 @@ class Hasher:
         self._depth -= 1
         self._tokens[id(value)] = value, _joined(tokens)
         return self._tokens[id(value)][1]
+
+    def _state(self, value: Any) -> list[Any]:
+        """What pickling would save of an instance."""
+        reduce: Callable[[Any], Any] | None = copyreg.dispatch_table.get(type(value))
+        try:
+            reduced = reduce(value) if reduce else value.__reduce_ex__(4)
+        except Exception:  # a lock or an open file, say
+            return [getattr(value, "__dict__", None) or re.sub(r"0x[0-9a-fA-F]+", "", repr(value))]
+        if isinstance(reduced, str):
+            return [getattr(value, "__module__", None), reduced]
+        maker, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
+        if type(state) is dict or (state is None and hasattr(value, "__dict__")):
+            state = self.attributes(value, state or {})
+        if isinstance(value, set | frozenset):
+            arguments = frozenset(value)
+        return [maker, arguments, state, list(items or ()), list(pairs or ())]
+
+    def _reference(self, module: str, name: str) -> Any:
+        """Settings and wrappers take a function as "module:name". Nothing is imported for it."""
+        if not sources.is_users(module):
+            return None
+        self._modules.add(module)
+        return getattr(sys.modules.get(module), name, None) if module in sources.MAIN else None
 
     def _module(self, name: str) -> str:
         """How a module appears in the hash. The user's own are noted, so their source counts."""
@@ -135,6 +171,7 @@ class Hasher:
             if name not in _NOT_STATE
             and (not name.startswith("__") or isinstance(member, FunctionType | classmethod))
             and name not in ("__annotate__", "__annotate_func__", "__repr__")
+            and not _is_generated(member)
         }
         return [*parts, cls.__bases__, members]
 
@@ -197,30 +234,13 @@ def _content(cell: Any) -> Any:
         return None
 
 
+def _is_generated(member: Any) -> bool:
+    """Whether `dataclass` wrote a method. Its `__init__` would change with our own settings."""
+    return isinstance(member, FunctionType) and "__create_fn__" in member.__code__.co_qualname
+
+
 def _is_global_generator(value: Any) -> bool:
     """Whether this is `random.random` or the like: a method of a generator that nobody seeded."""
     name = getattr(value, "__name__", None) if callable(value) else None
     modules = random, sys.modules.get("numpy.random")
     return isinstance(name, str) and any(getattr(m, name, None) is value for m in modules)
-
-
-def _state(value: Any) -> list[Any]:
-    """What pickling would save of an instance, without its caches."""
-    reduce: Callable[[Any], Any] | None = copyreg.dispatch_table.get(type(value))
-    try:
-        reduced = reduce(value) if reduce else value.__reduce_ex__(4)
-    except Exception:  # a lock or an open file, say
-        return [getattr(value, "__dict__", None) or re.sub(r"0x[0-9a-fA-F]+", "", repr(value))]
-    if isinstance(reduced, str):
-        return [getattr(value, "__module__", None), reduced]
-    maker, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
-    if type(state) is dict:
-        state = {
-            name: item
-            for name, item in state.items()
-            if name not in _NOT_STATE
-            and not isinstance(getattr(type(value), str(name), None), functools.cached_property)
-        }
-    if isinstance(value, set | frozenset):
-        arguments = frozenset(value)
-    return [maker, arguments, state, list(items or ()), list(pairs or ())]

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 #: The names that a script or a notebook has, in its own process and in its workers.
 MAIN = ("__main__", "__mp_main__")
+_OURS = ("committed_gym", "committed_agents")
 
 
 class Uses(NamedTuple):
@@ -55,7 +56,7 @@ def uses(code: CodeType) -> Uses:
 
 def is_ours(module: str) -> bool:
     """Whether a module is part of this project."""
-    return module.partition(".")[0] in ("committed_gym", "committed_agents")
+    return module.partition(".")[0] in _OURS
 
 
 def is_users(module: str) -> bool:
@@ -68,6 +69,16 @@ def is_users(module: str) -> bool:
         return is_users(parent) if parent else module not in sys.stdlib_module_names
     places = [spec.origin] if spec.has_location else list(spec.submodule_search_locations or ())
     return any(not _installed(str(place)) for place in places)
+
+
+def is_users_file(path: str) -> bool:
+    """The same for the name of a file of code, which a notebook's cell also has."""
+    if path.startswith("<"):
+        return path.startswith(("<ipython", "<stdin", "<python-input"))
+    ours = (sys.modules.get(name) for name in _OURS)
+    folders = [Path(folder) for module in ours for folder in getattr(module, "__path__", ())]
+    is_source = path.endswith(".py") and not any(map(Path(path).is_relative_to, folders))
+    return is_source and not _installed(path)
 
 
 def users_files(modules: Iterable[str]) -> dict[str, bytes]:

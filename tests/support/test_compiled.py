@@ -50,7 +50,8 @@ def test_an_edit_recompiles_what_reaches_it_and_nothing_else(cache):
 
 
 def test_is_cached_knows_of_the_disk(cache):
-    assert not compiled.is_cached(f := cell(CELL, SCALE=2)["f"])
+    f = cell(CELL, SCALE=2)["f"]
+    assert not compiled.is_cached(f)
     f(1)
     assert compiled.is_cached(cell(CELL, SCALE=2)["f"])
     assert not compiled.is_cached(cell(CELL, SCALE=3)["f"])

@@ -1,4 +1,34 @@
+import sys
+from concurrent.futures import Future
+
 import pytest
+
+from committed_agents.studies.sweeps import execute, parcels
+
+
+class Here:
+    """A back end without processes, for the tests that are not about them."""
+
+    capacity = 1
+
+    def __init__(self, _):
+        self.check = self.close = lambda: None
+
+    def submit(self, function, *arguments):
+        (future := Future()).set_result(function(*arguments))
+        return future
+
+
+@pytest.fixture
+def out(tmp_path, monkeypatch):
+    monkeypatch.setattr(execute, "Local", Here)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # it would miss two edits in one second
+    monkeypatch.setattr(parcels, "_versions", {})
+    yield tmp_path / "out"
+    for name, module in list(sys.modules.items()):
+        if str(tmp_path) in str(vars(module).get("__file__")):
+            del sys.modules[name]
 
 
 @pytest.fixture

@@ -2,8 +2,6 @@ import csv
 import json
 import os
 import shutil
-import sys
-from concurrent.futures import Future
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +9,10 @@ import pytest
 
 from committed_agents import CommittedQ, Decay, load_sweep, report, sweep, train
 from committed_agents.cli.main import main
-from committed_agents.studies.sweeps import execute
+from committed_agents.results import plots
 from committed_agents.studies.sweeps.plan import plan
 from committed_agents.studies.sweeps.store import Store
+from committed_agents.tabular.schedules import PowerDecay
 from committed_gym.wrappers import ChangeMemory
 from helpers import make
 
@@ -40,25 +39,6 @@ name = "regular-q"
 ONE = 'steps = 50\nseeds = 4\n[[envs]]\nid = "Corridor"\n[[agents]]\nname = "regular-q"\n'
 
 
-class Here:
-    """A back end without processes, for the tests that are not about them."""
-
-    capacity = 1
-
-    def __init__(self, _):
-        self.check = self.close = lambda: None
-
-    def submit(self, function, *arguments):
-        (future := Future()).set_result(function(*arguments))
-        return future
-
-
-@pytest.fixture
-def out(tmp_path, monkeypatch):
-    monkeypatch.setattr(execute, "Local", Here)
-    return tmp_path / "out"
-
-
 def blocks(out):
     return {path: path.read_bytes() for path in out.glob("runs/*/*.run")}
 
@@ -73,7 +53,8 @@ def test_a_sweep_holds_what_train_gives(write, out):
     agent = CommittedQ(epsilon=0.05, step_size=Decay(0.1, 0.01))
     direct = train(agent, ChangeMemory(make("TMaze"), 3), 300, 8)
     assert len(runs) == 9
-    np.testing.assert_equal(vars(runs[name]), vars(direct))
+    for field in ("returns", "q", "optimal", "steps", "task", "agent", "env", "ceiling"):
+        np.testing.assert_equal(getattr(runs[name], field), getattr(direct, field))
 
 
 def test_an_agent_can_bring_its_own_wrappers(write, out):
@@ -98,16 +79,51 @@ def test_running_again_does_only_what_is_missing_and_keeps_everything(write, out
     assert first.items() <= blocks(out).items()
 
 
-def test_the_content_of_a_file_and_the_code_of_an_agent_are_part_of_the_key(write, out, pomdp_path):
-    code = "from committed_agents import SarsaLambda\nclass Own(SarsaLambda):\n    pass\n"
-    (module := out.parent / "edited_agent.py").write_text(code)
-    path = write(ONE.replace("Corridor", pomdp_path.name).replace("regular-q", "edited_agent:Own"))
+def test_the_content_of_a_file_is_part_of_the_key(write, out, pomdp_path):
+    path = write(ONE.replace("Corridor", pomdp_path.name))
     assert [sweep(path, out).trained for _ in range(2)] == [4, 0]
     pomdp_path.write_text(pomdp_path.read_text().replace("* 10", "* 11"))
     assert sweep(path, out).trained == 4
-    module.write_text(code.replace("pass", "changed = True"))
-    del sys.modules["edited_agent"]
-    assert sweep(path, out).trained == 4
+
+
+def test_values_are_read_as_their_types_mean_them(write):
+    text = """
+    steps = 1e3
+    seeds = 2.0
+    checkpoints = [1e2, 1e3]
+    [[envs]]
+    id = "FrozenLake-v1"
+    is_slippery = "no"
+    max_episode_steps = 2e1
+    [[agents]]
+    name = "regular-q"
+    step_size = {scale = 1, offset = 10, power = 0.7}
+    """
+    (work,) = plan(write(text))
+    env = work.env.open()
+    assert (work.budget["steps"], work.budget["checkpoints"]) == (1000, [100, 1000])
+    assert (len(env.unwrapped.P[0][0]), env.spec.max_episode_steps) == (1, 20)
+    assert work.agent.open().step_size == PowerDecay(1, 10, 0.7)
+
+
+@pytest.mark.parametrize(
+    ("layout", "states"),
+    [
+        ('["""\nS.\n.G""", """\nS.\n..\n.G\n"""]', [3, 5]),
+        ('["S. .G", "S. #G"]', [3, 2]),
+        ('[["S.", ".G"], ["S.", "#G"]]', [3, 2]),
+        ('["S.", ".G"]', [3]),
+    ],
+)
+def test_a_list_of_mazes_is_an_axis_and_a_list_of_rows_is_not(write, layout, states):
+    works = plan(write(ONE.replace('"Corridor"', f'"Maze"\nlayout = {layout}')))
+    assert [work.env.open().unwrapped.model.n_states for work in works] == states
+
+
+def test_a_file_in_another_encoding_is_named(write, out):
+    (path := write("")).write_text(ONE, encoding="utf-16")
+    with pytest.raises(ValueError, match="not UTF-8.*UTF-16"):
+        sweep(path, out)
 
 
 def test_entries_set_their_own_budgets_and_lists_by_nature_are_no_axes(write):
@@ -217,7 +233,7 @@ def test_a_full_disk_stops_the_sweep_and_loses_nothing(write, out, monkeypatch):
     calls = iter(range(99))
 
     def fsync(_):
-        if next(calls) > 3:
+        if next(calls) > 4:
             raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch:
@@ -240,21 +256,77 @@ def test_a_damaged_listing_is_rebuilt_and_a_newer_one_is_left_alone(write, out):
     with pytest.raises(ValueError, match="sweep.json is damaged"):
         report(out)
     assert sweep(write(ONE), out).trained == 0
+    assert (out / "sweep.damaged").read_text() == "{"
     (out / "sweep.json").write_text(newer := json.dumps({"format": 2}))
     with pytest.raises(ValueError, match="has format 2"):
         sweep(write(ONE), out)
     assert (out / "sweep.json").read_text() == newer
 
 
-def test_a_sweep_of_format_1_opens_and_resumes(out):
+def test_a_sweep_of_version_1_opens_and_is_kept_when_it_is_run_again(out):
     stored = Path(__file__).parents[1] / "stored"
     shutil.copytree(stored / "sweep", out)
-    assert [(row["agent"], row["seeds"]) for row in report(out).summary] == [
+    for name in ("curves", "summary", "best", "differences"):  # as version 1 reported
+        (out / f"{name}.csv").write_text("env,agent,old")
+    summary = report(out).summary
+    assert [(row["agent"], row["seeds"]) for row in summary] == [
         ("committed-q", 4),
         ("sarsa-lambda", 4),
     ]
-    assert report(out).summary[0]["optimal"] == 1
-    assert sweep(stored / "sweep.toml", out).trained == 0
+    assert summary[0]["optimal"] == 1
+    assert (out / "curves.version-1.csv").read_text() == "env,agent,old"
+    assert "sarsa-lambda" in (out / "curves.csv").read_text()
+    # Q started at noise then, so those results are not today's.
+    assert sweep(stored / "sweep.toml", out).trained == 8
+    (out / "sweep.version-1.json").replace(out / "sweep.json")
+    np.testing.assert_equal(report(out).summary, summary)
+
+
+def test_a_report_harms_no_file_of_the_users(write, out):
+    sweep(write(ONE), out)
+    theirs = {name: name.encode() for name in ("training.png", "mean-2024.png", "summary.csv")}
+    for name, content in theirs.items():
+        (out / name).write_bytes(content)
+    assert "summary.csv is not from this command" in str(report(out))
+    theirs["mean.png"] = (out / "mean.png").read_bytes() + b"retouched"
+    (out / "mean.png").write_bytes(theirs["mean.png"])
+    assert (out / "optimal.png").exists()
+
+    sweep(write(ONE.replace("Corridor", "FrozenLake-v1")), out)  # which has no `optimal`
+    names = {path.name for path in report(out).files}
+    assert {"summary_2.csv", "mean_2.png", "training_2.png", "curves.csv"} <= names
+    assert {name: (out / name).read_bytes() for name in theirs} == theirs
+    assert not (out / "optimal.png").exists()
+
+
+def test_sampled_scores_carry_their_standard_error(write, out):
+    swept = '[[agents]]\nname = "committed-q"\nepsilon = [0.1, 0.5]'
+    text = "episodes = 20\ncheckpoints = [50]\n" + ONE.replace("Corridor", "Blackjack-v1") + swept
+    sweep(write(text), out)
+    result, runs = report(out), load_sweep(out)
+    errors = {agent: run.errors[:, -1] for (_, agent), run in runs.items()}
+    regular = np.linalg.norm(errors["regular-q"]) / 4
+    best = np.linalg.norm(errors[result.best[0]["agent"]][1::2]) / 2
+    for name, expected in (
+        ("summary", regular),
+        ("best", best),
+        ("differences", np.hypot(best, regular)),
+    ):
+        with open(out / f"{name}.csv") as file:
+            assert float(next(csv.DictReader(file))["standard_error"]) == pytest.approx(expected)
+    assert str(result).count("standard error") == 5
+
+
+def test_the_figure_of_returns_shows_the_best_possible(write, out, monkeypatch):
+    drawn = {}
+    monkeypatch.setattr(
+        plots, "save", lambda f, path: (drawn.setdefault(path.name, f), path.touch())
+    )
+    sweep(write(ONE.replace('"Corridor"', '"SuttonMaze"')), out)
+    report(out)
+    level = drawn["mean.png"].axes[0].lines[-1]
+    assert "best" in level.get_label()
+    assert level.get_ydata()[0] == pytest.approx(-416 / 46)
 
 
 FAULTY = """
@@ -277,6 +349,7 @@ def test_failing_jobs_are_named_and_stop_no_other(write, tmp_path, capsys):
     text = capsys.readouterr().err
     assert "fault=dies on Corridor, seeds 0 to 3: TerminatedWorkerError" in text
     assert "fault=raises on Corridor, seeds 0 to 3: KeyError: 'my own bug'" in text
+    assert 'faulty_agent.py", line 9, in learn' in text
     assert list(load_sweep(tmp_path / "out")) == [("Corridor", "regular-q")]
 
 

@@ -1,45 +1,51 @@
-"""The names by which commands, sweep files and stored runs refer to agents and policies."""
+"""The names by which commands, sweep files and benchmarks refer to agents."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from committed_agents import deep
+from committed_agents import deep, tabular
 from committed_agents.protocol import Agent
-from committed_agents.tabular.schedules import Decay
+from committed_agents.studies.setting_types import all_conformed
+from committed_agents.tabular.schedules import Decay, PowerDecay
 from committed_gym._support import checks
 
-AGENTS = {
-    "committed-q": "committed_agents.tabular.q_learning:CommittedQ",
-    "regular-q": "committed_agents.tabular.q_learning:RegularQ",
-    "sarsa-lambda": "committed_agents.tabular.sarsa:SarsaLambda",
-    **deep.LEARNERS,
-}
+AGENTS = {**tabular.LEARNERS, **deep.LEARNERS}
 
 
 def agent_class(name: str) -> Any:
-    """The class of one of `AGENTS`, or of a user's own agent given as "module:Class"."""
+    """The class of one of `AGENTS`, or of any other agent given as "module:Class"."""
     own = isinstance(name, str) and ":" in name
     return checks.function("agent", name if own else AGENTS[checks.choice("agent", name, AGENTS)])
 
 
 def make_agent(name: str, settings: Mapping[str, Any]) -> Agent:
-    """An agent from plain data, in which a table with `start` or `end` stands for a `Decay`."""
+    """An agent from plain data, in which a table may stand for a `Decay` or a `PowerDecay`."""
     cls = agent_class(name)
+    settings = all_conformed(cls, settings)
+    if is_sb3(cls):
+        return sb3_agent(cls, **settings)
     checks.arguments(f"setting of {name}", cls, settings)
     agent: Agent = cls(**{key: _setting(value) for key, value in settings.items()})
     return agent
 
 
-def settings_of(agent: Agent) -> dict[str, Any]:
-    """All settings of an agent that is a dataclass, with the defaults."""
-    if not dataclasses.is_dataclass(agent):
-        return {}
-    return {field.name: getattr(agent, field.name) for field in dataclasses.fields(agent)}
+def is_sb3(cls: object) -> bool:
+    """Whether this is the class of a stable-baselines3 algorithm."""
+    return isinstance(cls, type) and hasattr(cls, "policy_aliases")
+
+
+def sb3_agent(algorithm: Any, policy: Any = None, **settings: Any) -> Agent:
+    """A stable-baselines3 algorithm, by default with its multilayer perceptron."""
+    plain = next((name for name in algorithm.policy_aliases if name.startswith("Mlp")), "MlpPolicy")
+    return deep.SB3Agent(algorithm, policy or plain, settings)
 
 
 def _setting(value: Any) -> Any:
-    if isinstance(value, Mapping) and {"start", "end"} & set(value):
-        checks.arguments("key of a decay", Decay, value)
-        return Decay(**value)
-    return value
+    keys = set(value) if isinstance(value, Mapping) else set()
+    schedule: Any = Decay if keys & {"start", "end"} else None
+    if "scale" in keys and keys & {"offset", "power"}:
+        schedule = PowerDecay
+    if schedule is None:
+        return value
+    checks.arguments("key of a decay", schedule, value)
+    return schedule(**all_conformed(schedule, value))

@@ -8,9 +8,11 @@ from typing import Any
 
 import gymnasium as gym
 
-from committed_agents.training.env_source import FILE_ID, full_id, is_file
+from committed_agents.studies.setting_types import all_conformed, is_function, type_of
+from committed_agents.training.env_source import FILE_ID, full_id
 from committed_gym import wrappers
 from committed_gym._support import checks
+from committed_gym.formats.pomdp import is_file
 from committed_gym.registration import SHARED_ARGUMENTS
 from committed_gym.task import Env
 
@@ -50,7 +52,13 @@ class EnvRecipe:
         """Build the env. A relative path is taken from `folder`."""
         if not isinstance(self.name, str):
             raise ValueError(f"id must be text such as 'Corridor-v0', got {self.name!r}")
-        function, arguments = env_function(self.name), dict(self.arguments)
+        function = env_function(self.name)
+        arguments = all_conformed(function, self.arguments)
+        if arguments.get("render_mode") == "human":
+            raise ValueError(
+                "render_mode 'human' would show every step in a window, a few to a second. Leave "
+                "it out, and watch the finished policy with committed_gym.drawing.play"
+            )
         if is_file(self.name):
             arguments["path"] = self.name
         name = _registered(self.name)
@@ -64,11 +72,16 @@ class EnvRecipe:
             env = gym.make(name, **arguments)
         except (LookupError, AssertionError) as error:  # how some foreign envs refuse an argument
             raise ValueError(f"{name} cannot be made with {arguments}: {error!r}") from error
-        if not isinstance(self.wrappers, list | tuple):
-            raise ValueError(f"wrappers must be a list of tables, got {self.wrappers!r}")
-        for wrapper in self.wrappers:
-            env = _wrap(env, wrapper)
-        return env
+        return wrapped(env, self.wrappers)
+
+
+def wrapped(env: Env, wrappers: Sequence[Mapping[str, Any]]) -> Env:
+    """An env under wrappers that are given as tables, from the inside out."""
+    if not isinstance(wrappers, list | tuple):
+        raise ValueError(f"wrappers must be a list of tables, got {wrappers!r}")
+    for wrapper in wrappers:
+        env = _wrap(env, wrapper)
+    return env
 
 
 def _wrap(env: Env, wrapper: Mapping[str, Any]) -> Env:
@@ -83,5 +96,8 @@ def _wrap(env: Env, wrapper: Mapping[str, Any]) -> Env:
         name = f"{(wrappers if name in wrappers.__all__ else gym.wrappers).__name__}:{name}"
     cls = checks.function("wrapper", name)
     checks.arguments(f"argument of {wrapper['name']}", cls, [checks.parameters(cls)[0], *arguments])
-    wrapped: Env = cls(env, **arguments)
-    return wrapped
+    for key, value in arguments.items():  # Gymnasium's wrappers do not look a function up by name
+        if isinstance(value, str) and is_function(type_of(cls, key)):
+            arguments[key] = checks.function(key, value)
+    outer: Env = cls(env, **all_conformed(cls, arguments))
+    return outer

@@ -1,17 +1,14 @@
 """Where a sweep's jobs run: on local processes or on a Dask cluster, behind one interface."""
 
 import logging
-import os
-import signal
 import sys
-import threading
-import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, Protocol
 
 from committed_gym._support import checks
+from committed_gym._support.processes import process_pool
 
 _CONNECT_SECONDS = 10
 
@@ -21,7 +18,7 @@ class Backend(Protocol):
 
     capacity: int
 
-    def submit(self, function: Callable[..., bytes], *arguments: Any) -> Future[bytes]:
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         """Start a job."""
 
     def check(self) -> None:
@@ -38,9 +35,9 @@ class Local:
         # loky renews a process that has grown, as by loading torch. No job is lost, but it warns.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="joblib")
         self.capacity = workers
-        self._pools: list[tuple[Any, Future[bytes]]] = []
+        self._pools: list[tuple[Any, Future[Any]]] = []
 
-    def submit(self, function: Callable[..., bytes], *arguments: Any) -> Future[bytes]:
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         """Start a job on an idle process, or on a new one."""
         from joblib.externals import loky
 
@@ -48,10 +45,8 @@ class Local:
         if idle := next((entry for entry in self._pools if entry[1].done()), None):
             self._pools.remove(idle)
             pool = None if isinstance(idle[1].exception(), loky.BrokenProcessPool) else idle[0]
-        pool = pool or loky.ProcessPoolExecutor(
-            1, initializer=_follow, initargs=(os.getpid(),), env={"OPENBLAS_NUM_THREADS": "1"}
-        )
-        future: Future[bytes] = pool.submit(function, *arguments)
+        pool = pool or process_pool(1)
+        future: Future[Any] = pool.submit(function, *arguments)
         self._pools.append((pool, future))
         return future
 
@@ -62,19 +57,6 @@ class Local:
         """End the processes."""
         for pool, _ in self._pools:
             pool.shutdown(kill_workers=True)
-
-
-def _follow(parent: int) -> None:
-    """Leave Ctrl-C to the sweep, and end this worker if the sweep is killed."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if os.name == "posix":
-        threading.Thread(target=watch, daemon=True).start()
 
 
 class Cluster:
@@ -97,10 +79,10 @@ class Cluster:
         if not self._client.nthreads():
             print(f"Waiting for workers to join {checks.printable(address)}", file=sys.stderr)
 
-    def submit(self, function: Callable[..., bytes], *arguments: Any) -> Future[bytes]:
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         """Hand a job to the scheduler."""
         self.check()
-        future: Future[bytes] = self._executor.submit(function, *arguments)
+        future: Future[Any] = self._executor.submit(function, *arguments)
         return future
 
     def check(self) -> None:

@@ -1,32 +1,19 @@
-"""`sweep`: run what is missing, and store each block as it finishes."""
+"""`sweep`: run a grid of envs, agents, settings and seeds, but for what is done already."""
 
-import functools
-import io
-import itertools
-import pickle
 import shlex
-import sys
-from collections import defaultdict
-from collections.abc import Mapping
-from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from committed_agents.studies.sweeps.backends import Backend, Cluster, Local
-from committed_agents.studies.sweeps.plan import Task, plan
+from committed_agents.studies.sweeps.jobs import missing_blocks, run_blocks
+from committed_agents.studies.sweeps.keys import Keys
+from committed_agents.studies.sweeps.plan import plan
 from committed_agents.studies.sweeps.store import Store
 from committed_agents.training.job import checked_seeds
-from committed_agents.training.train import checked_workers, train
+from committed_agents.training.train import checked_workers
 from committed_gym._support import checks
-from committed_gym._support.checks import Ints
 from committed_gym._support.files import PathLike
-from committed_gym._support.progress import Progress
-
-_Block = tuple[Task, Ints]
 
 
 @dataclass(frozen=True)
@@ -47,6 +34,25 @@ class SweepError(ValueError):
     """Some jobs failed. All others have finished and are stored."""
 
 
+@dataclass(frozen=True)
+class Where:
+    """Local processes, or the cluster of a Dask scheduler."""
+
+    workers: int | None
+    scheduler: str | None
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.scheduler is not None:
+            raise ValueError("give workers or scheduler, not both")
+        checked_workers(self.workers)
+
+    def connect(self) -> closing[Backend]:
+        """A context in which jobs can be run there."""
+        if self.scheduler is not None:
+            return closing(Cluster(self.scheduler))
+        return closing(Local(checked_workers(self.workers)))
+
+
 def sweep(
     file: PathLike, out: PathLike, *, workers: int | None = None, scheduler: str | None = None
 ) -> Outcome:
@@ -57,95 +63,24 @@ def sweep(
         out: The folder for the results.
         workers: The local processes to use. By default one for each core.
         scheduler: The address of a Dask scheduler, in place of local processes.
+
+    Returns:
+        How many runs were trained, and how many were found. `report(out)` has the results.
     """
-    if workers is not None and scheduler is not None:
-        raise ValueError("give workers or scheduler, not both")
-    processes, tasks, store = checked_workers(workers), plan(Path(file)), Store(out)
+    where, store = Where(workers, scheduler), Store(out)
+    works = plan(Path(file), keys := Keys(store.defaults()))
     with store.locked():
-        store.write_cells([task.cell for task in tasks])
-        blocks = _missing(store, tasks)
-        for path in store.damaged:
-            path.replace(path.with_suffix(".damaged"))
-            print(
-                f"{checks.printable(path)} is damaged. It is set aside, and its seeds run again",
-                file=sys.stderr,
-            )
+        store.write_cells([work.cell for work in works], keys.defaults)
         failures = []
-        if blocks:
-            with closing(Local(processes) if scheduler is None else Cluster(scheduler)) as backend:
-                failures = _run(blocks, backend, store)
+        if blocks := missing_blocks(store, works):
+            with where.connect() as backend:
+                failures = run_blocks(blocks, backend, store, "sweep")
     if failures:
-        listed = "\n".join(failures[:20] + ["..."] * (len(failures) > 20))
-        raise SweepError(
-            f"{len(failures):,} of {len(blocks):,} jobs failed. The others are stored.\n{listed}"
-        )
-    trained = sum(len(seeds) for _, seeds in blocks)
-    planned = sum(len(checked_seeds(task.cell.seeds)) for task in tasks)
+        lines = [f"{len(failures):,} of {len(blocks):,} jobs failed. The others are stored."]
+        lines += [f"{block}: {failure.cause}" for block, failure in failures[:20]]
+        lines += ["..."] * (len(failures) > 20)
+        lines += [failure.traceback for _, failure in failures if failure.traceback][:1]
+        raise SweepError("\n".join(lines))
+    trained = sum(len(block.seeds) for block in blocks)
+    planned = sum(len(checked_seeds(work.cell.seeds)) for work in works)
     return Outcome(trained, planned - trained, store.folder)
-
-
-def _missing(store: Store, tasks: list[Task]) -> list[_Block]:
-    """Blocks of seeds that are not stored. Cells with the same key share their results."""
-    blocks, planned = [], defaultdict[str, list[Ints]](list)
-    for task in tasks:
-        seeds = store.missing(task.cell)
-        for earlier in planned[task.cell.key]:
-            seeds = seeds[~np.isin(seeds, earlier)]
-        planned[task.cell.key].append(seeds)
-        blocks += [(task, seeds[i : i + task.block]) for i in range(0, len(seeds), task.block)]
-    return blocks
-
-
-def _run(blocks: list[_Block], backend: Backend, store: Store) -> list[str]:
-    waiting, failures, finished = iter(blocks), [], 0
-    running: dict[Future[bytes], _Block] = {}
-
-    def fill() -> None:
-        for task, seeds in itertools.islice(waiting, backend.capacity - len(running)):
-            running[backend.submit(_job, task.agent, task.env, task.budget, seeds)] = task, seeds
-
-    with Progress("sweep", len(blocks)) as progress:
-        fill()
-        while running:
-            wait(running, timeout=0.2, return_when=FIRST_COMPLETED)
-            done = {future: running.pop(future) for future in list(running) if future.done()}
-            try:
-                fill()  # before the disk is waited for
-            finally:
-                for future, (task, seeds) in done.items():
-                    if (cause := _cause(future)) is None:
-                        store.write_block(task.cell, seeds, future.result())
-                    else:
-                        which = (
-                            f"seed {seeds[0]}"
-                            if len(seeds) == 1
-                            else f"seeds {seeds[0]} to {seeds[-1]}"
-                        )
-                        failures.append(f"{task.cell.agent} on {task.cell.env}, {which}: {cause}")
-            backend.check()
-            progress.show(finished := finished + len(done))
-    return failures
-
-
-def _cause(future: Future[bytes]) -> str | None:
-    if future.cancelled():
-        return "it was cancelled"
-    error = future.exception()
-    return None if error is None else f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
-
-
-def _job(agent: bytes, env: bytes, budget: Mapping[str, Any], seeds: Ints) -> bytes:
-    """Train a block, and return the content of its file."""
-    try:
-        run = train(
-            pickle.loads(agent), _env(env), seeds=seeds, workers=1, progress=False, **budget
-        )
-    except SystemExit as error:
-        raise RuntimeError(f"the job called exit({error.code})") from None
-    run.write(file := io.BytesIO())
-    return file.getvalue()
-
-
-@functools.lru_cache(maxsize=2)
-def _env(message: bytes) -> Any:
-    return pickle.loads(message)

@@ -1,10 +1,8 @@
 """Reads a sweep file into the points of its grid."""
 
-import inspect
 import itertools
 import json
 import math
-import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -14,8 +12,10 @@ from typing import Any
 
 from committed_agents.studies.agent_recipe import agent_class
 from committed_agents.studies.env_recipe import env_function
-from committed_agents.training.env_source import is_file
+from committed_agents.studies.setting_types import conformed, is_one_value, type_of
 from committed_gym._support import checks
+from committed_gym._support.files import read_text
+from committed_gym.formats.pomdp import is_file
 from committed_gym.registration import NAMESPACE
 
 #: The most pairs of an env and an agent, with their settings, in one sweep.
@@ -24,7 +24,6 @@ MAX_CELLS = 100_000
 BUDGET = ("steps", "seeds", "checkpoints", "episodes")
 
 _NEVER_AXES = ("seeds", "checkpoints", "wrappers")
-_LISTS = re.compile(r"Sequence|Iterable|ArrayLike|ndarray|\b([Ll]ist|[Tt]uple)\b")
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ def blaming(where: str) -> Iterator[None]:
 def read_grid(path: Path) -> tuple[dict[str, Any], list[Point], list[Point]]:
     """A file's own budget, its envs and its agents. A list of steps is an axis of the envs."""
     with blaming(str(path)):
-        file = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        file = _with_whole_budget(tomllib.loads(read_text(path)))
         for key in file:
             checks.choice("key", key, [*BUDGET, "envs", "agents"])
         for kind in ("envs", "agents"):
@@ -90,7 +89,7 @@ def _points(path: Path, kind: str, entries: list[dict[str, Any]], most: int) -> 
                 if not isinstance(name, str):
                     raise ValueError(f"{key} must be text, got {name!r}")
                 target = env_function(name) if kind == "envs" else agent_class(name)
-                given = {k: v for k, v in entry.items() if k != key}
+                given = {k: v for k, v in _with_whole_budget(entry).items() if k != key}
                 axes = {k: _axis(k, v) for k, v in given.items() if _is_axis(target, k, v)}
                 if len(points) + math.prod(map(len, axes.values())) > most:
                     raise ValueError(f"the grid is past the limit of {MAX_CELLS:,} combinations")
@@ -103,11 +102,15 @@ def _is_axis(target: Callable[..., Any], key: str, value: Any) -> bool:
     """A list is an axis, unless the argument's type or default shows it to be a list by nature."""
     if not isinstance(value, list) or key in _NEVER_AXES:
         return False
-    parameter = inspect.signature(target).parameters.get(key)
-    listed = parameter is not None and (
-        _LISTS.search(str(parameter.annotation)) or isinstance(parameter.default, list | tuple)
-    )
-    return not listed
+    return not is_one_value(type_of(target, key), value)
+
+
+def _with_whole_budget(table: Mapping[str, Any]) -> dict[str, Any]:
+    """TOML reads 1e5 as a float."""
+    return {
+        key: conformed(key, int | list[int], value) if key in BUDGET else value
+        for key, value in table.items()
+    }
 
 
 def _axis(key: str, values: list[Any]) -> list[Any]:

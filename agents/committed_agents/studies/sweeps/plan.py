@@ -1,108 +1,114 @@
-"""Checks a whole sweep, and gives each of its cells a key made from all that determines it."""
+"""Checks a whole sweep, and turns it into work for each of its cells."""
 
-import dataclasses
-import functools
-import hashlib
-import inspect
-import json
-import pkgutil
-import re
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cloudpickle
-
-from committed_agents.studies.agent_recipe import make_agent, settings_of
+from committed_agents.protocol import Agent
+from committed_agents.studies.agent_recipe import make_agent
 from committed_agents.studies.env_recipe import EnvRecipe
 from committed_agents.studies.sweeps.grid import Point, blaming, read_grid
+from committed_agents.studies.sweeps.keys import Keys
+from committed_agents.studies.sweeps.parcels import Parcel, importing_from, pack
 from committed_agents.studies.sweeps.store import Cell
+from committed_agents.tabular.agent import TabularAgent
 from committed_agents.training.env_source import EnvSource
-from committed_agents.training.job import Job
-from committed_agents.training.train import compiles, prepare
-from committed_gym import ModelEnv, horizon_of
+from committed_agents.training.train import prepare
+from committed_gym._support import sources
+from committed_gym._support.identity import digest
 
-#: Part of every key. Raise it when a release changes what a seed gives.
-RESULTS = 1
 #: The most runs of single seeds in one sweep.
 MAX_RUNS = 10**8
 
-# The steps in a block: about a second's worth, which is what an interruption can cost.
+# The steps in a block: a second or two of work, which is what an interruption can cost.
 _COMPILED_BLOCK, _STEPPED_BLOCK = 2 * 10**8, 300_000
-_REFERENCE = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
 
 
 @dataclass(frozen=True)
-class Task:
-    """A cell, and all that a worker needs to run some of its seeds without reading a file."""
+class Work:
+    """A cell, and all that a worker needs to run some of its seeds without reading a file.
+
+    Attributes:
+        env: Holds an env, or a function that makes one.
+        budget: The arguments of `train`, but for the seeds.
+        block: How many seeds make one job.
+    """
 
     cell: Cell
-    agent: bytes
-    env: bytes
+    agent: Parcel
+    env: Parcel
     budget: Mapping[str, Any]
     block: int
 
 
-def plan(path: Path) -> list[Task]:
+def plan(path: Path, keys: Keys | None = None) -> list[Work]:
     """Make every env and agent of a file, and check that they fit together."""
-    if (folder := str(path.resolve().parent)) not in sys.path:
-        sys.path.append(folder)  # for what the file names as module:Class
-    _code.cache_clear()
+    with importing_from(path.parent):
+        return _plan(path, keys or Keys())
+
+
+def block_size(agent: Agent, steps: int, has_model: bool) -> int:
+    """How many seeds make one job."""
+    if isinstance(agent, TabularAgent) and has_model:
+        seeds = _COMPILED_BLOCK // steps
+        return min(2**16, max(128 if seeds >= 64 else 16, seeds // 128 * 128))
+    if getattr(agent, "has_memory", False) or getattr(agent, "costly_policy", False):
+        return 1
+    return max(1, min(256, _STEPPED_BLOCK // steps))
+
+
+class _Part(NamedTuple):
+    """An agent or an env source, the parcel that carries it to a worker, and its hash."""
+
+    made: Any
+    parcel: Parcel
+    identity: str
+
+
+def _plan(path: Path, keys: Keys) -> list[Work]:
     shared, envs, agents = read_grid(path)
-    learners = [_agent(point) for point in agents]
-    tasks: dict[tuple[str, str], Task] = {}
+    learners = [_agent(point, path.parent, keys) for point in agents]
+    works: dict[tuple[str, str], Work] = {}
     runs = 0
     for env in envs:
-        plain = _env(env, [], path.parent, env.where)
+        worlds = {"[]": _env(env, [], path.parent, env.where)}
         for agent, learner in zip(agents, learners, strict=True):
-            world = _env(env, agent.wrappers, path.parent, agent.where) if agent.wrappers else plain
+            if (outer := repr(agent.wrappers)) not in worlds:
+                worlds[outer] = _env(env, agent.wrappers, path.parent, agent.where)
             with blaming(f"{path}, {agent.label} on {env.label}"):
-                asked = _budget(shared, env, agent)
+                world, asked = worlds[outer], _budget(shared, env, agent)
                 job = prepare(learner.made, world.made, **asked)
                 if (runs := runs + len(job.seeds)) > MAX_RUNS:
                     raise ValueError(f"the grid is past the limit of {MAX_RUNS:,} runs")
                 budget: dict[str, Any] = {"steps": job.steps, "episodes": job.episodes}
                 budget["checkpoints"] = job.checkpoints.tolist()
-                key = _digest([RESULTS, world.identity, learner.identity, budget])
+                key = digest([world.identity, learner.identity, budget])
                 varied = {f"env.{name}": value for name, value in env.varied.items()}
                 varied |= {f"agent.{name}": value for name, value in agent.varied.items()}
                 cell = Cell(key, env.label, agent.label, agent.group, varied, asked["seeds"])
-                task = Task(cell, learner.message, world.message, budget, _block(job))
-                if tasks.setdefault((cell.env, cell.agent), task).cell != cell:
+                block = block_size(job.agent, job.steps, job.task.model is not None)
+                work = Work(cell, learner.parcel, world.parcel, budget, block)
+                if works.setdefault((cell.env, cell.agent), work).cell != cell:
                     raise ValueError("two entries have this name. Give one a label")
-    return list(tasks.values())
+    return list(works.values())
 
 
-class _Part(NamedTuple):
-    """An agent or an env source, the message that carries it to a worker, and its hash."""
-
-    made: Any
-    message: bytes
-    identity: str
-
-
-def _agent(point: Point) -> _Part:
+def _agent(point: Point, folder: Path, keys: Keys) -> _Part:
     with blaming(point.where):
         agent = make_agent(point.name, point.arguments)
-        identity = [point.name, settings_of(agent) or point.arguments]
-        return _Part(agent, cloudpickle.dumps(agent), _digest(identity))
+        return _Part(agent, pack(agent, folder), keys.of(agent))
 
 
 def _env(point: Point, outer: list[Any], folder: Path, where: str) -> _Part:
     with blaming(where):
-        wrappers = [*point.wrappers, *outer]
-        source = EnvSource(EnvRecipe(point.name, point.arguments, wrappers).make(folder))
-        base = source.sample.unwrapped
-        identity: list[Any] = [point.name, point.arguments]
-        # A model stands for itself, however it was named, so this covers the content of a file.
-        if isinstance(base, ModelEnv):
-            identity = [base.model.fingerprint, source.model and source.model.fingerprint]
-        elif not type(base).__module__.startswith(("committed_gym.", "gymnasium.")):
-            identity.append(type(base))
-        identity += [horizon_of(source.sample), wrappers]
-        return _Part(source, cloudpickle.dumps(source.sample), _digest(identity))
+        recipe = EnvRecipe(point.name, point.arguments, [*point.wrappers, *outer])
+        source = EnvSource(recipe.make(folder))
+        base, identity = source.sample.unwrapped, source.task.identity
+        # Another's id may stand for more than a class and its arguments.
+        if base.spec is not None and not sources.is_ours(type(base).__module__):
+            identity = digest([identity, base.spec.id, base.spec.entry_point])
+        return _Part(source, pack(source.sample, folder), identity)
 
 
 def _budget(shared: Mapping[str, Any], env: Point, agent: Point) -> dict[str, Any]:
@@ -114,47 +120,3 @@ def _budget(shared: Mapping[str, Any], env: Point, agent: Point) -> dict[str, An
         if key not in budget:
             raise ValueError(f"{key} is not set, at the top of the file or in an entry")
     return budget
-
-
-def _block(job: Job) -> int:
-    if compiles(job):
-        seeds = _COMPILED_BLOCK // job.steps
-        return min(2**16, max(128 if seeds >= 8 else 16, seeds // 128 * 128))
-    return (
-        1
-        if getattr(job.agent, "has_memory", False)
-        else max(1, min(256, _STEPPED_BLOCK // job.steps))
-    )
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(_canonical(value), sort_keys=True).encode()).hexdigest()[:32]
-
-
-def _canonical(value: Any) -> Any:
-    """Plain data in which equal settings look the same, and a named function brings its code."""
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        value = vars(value)
-    if isinstance(value, Mapping):
-        return {str(key): _canonical(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_canonical(item) for item in value]
-    if isinstance(value, str):
-        return [value, _code(value)] if _REFERENCE.fullmatch(value) else value
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    if callable(value) and hasattr(value, "__qualname__"):
-        return _canonical(f"{value.__module__}:{value.__qualname__}")
-    return value if isinstance(value, int | float | None) else repr(value)
-
-
-@functools.cache
-def _code(reference: str) -> str | None:
-    """A hash of the file that defines a user's class or function, so that an edit counts."""
-    try:
-        module = inspect.getmodule(pkgutil.resolve_name(reference))
-        if module is None or module.__name__.startswith(("committed_agents.", "committed_gym.")):
-            return None
-        return hashlib.sha256(inspect.getsource(module).encode()).hexdigest()
-    except (ImportError, AttributeError, ValueError, OSError, TypeError):
-        return None  # it was only text, or there is no source

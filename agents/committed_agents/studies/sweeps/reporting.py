@@ -1,21 +1,25 @@
 """`report`: tables, CSV files and figures from whatever a sweep has finished."""
 
+import dataclasses
+import functools
 import itertools
-import re
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from committed_agents.results import statistics
-from committed_agents.results.comparison import METRICS, estimates, rows_of, shown
+from committed_agents.results import ceilings, statistics
+from committed_agents.results.comparison import METRICS, estimates, remarks, rows_of, shown
+from committed_agents.results.run import Run
+from committed_agents.studies.outputs import Outputs, set_aside
 from committed_agents.studies.sweeps.grid import text
 from committed_agents.studies.sweeps.store import Cell, Store
 from committed_agents.training.job import checked_seeds
-from committed_gym._support import checks, terminal
-from committed_gym._support.checks import Floats, Ints
+from committed_gym._support import terminal
+from committed_gym._support.checks import Bools, Floats
 from committed_gym._support.files import PathLike, Row, write_csv
 
 _CONFIDENCE = 0.95
@@ -26,18 +30,47 @@ _PANELS = 12
 
 @dataclass(frozen=True)
 class _Result:
-    """What the report keeps of a cell. Seeds at even places choose, and those at odd ones judge."""
+    """What the report keeps of a cell. Seeds at even places choose, and those at odd ones judge.
+
+    Attributes:
+        last: The run with only its last returns, and without its policies.
+    """
 
     cell: Cell
-    steps: Ints
+    last: Run
     curves: dict[str, statistics.Estimate]
-    final: Floats
-    chooses: checks.Bools
+    chooses: Bools
+
+
+class _Finalist(NamedTuple):
+    """A cell, and those of its seeds that had no say in choosing it."""
+
+    result: _Result
+    seeds: Bools
+
+    @property
+    def returns(self) -> Floats:
+        return self.result.last.returns[self.seeds, -1]
+
+    @property
+    def error(self) -> float:
+        """The standard error that sampling episodes gives to the mean of `returns`."""
+        run = self.result.last
+        if run.errors is None:
+            return 0.0 if run.exact else math.nan
+        return float(statistics.sampling_error(run.errors[self.seeds, -1]))
 
 
 @dataclass(frozen=True, repr=False)
-class SweepReport:
-    """The rows of each CSV file that `report` wrote, and what is missing. It prints as tables."""
+class SweepReport(terminal.Tables):
+    """What `report` returns. It shows as tables, and has `to_latex`.
+
+    Attributes:
+        curves, summary, best, differences: The rows of the CSV file of that name.
+        missing: What the sweep has not finished.
+        files: All that was written.
+        notes: What a reader must know to judge the scores, and where the files are.
+    """
 
     curves: list[Row]
     summary: list[Row]
@@ -45,35 +78,41 @@ class SweepReport:
     differences: list[Row]
     missing: list[str]
     files: list[Path]
+    notes: list[str]
 
-    def __repr__(self) -> str:
+    def _parts(self) -> list[terminal.Part]:
         sections = {
             "At the last checkpoint, with 95% intervals over seeds": [
                 _only(row, "env", "agent") | dict(shown(row)) for row in self.summary
             ],
             "Best settings, chosen on half of the seeds and reported on the other half": [
-                _only(row, "env", "agent", "seeds")
-                | {"mean return": terminal.interval(row, "mean")}
+                _only(row, "env", "agent", "seeds") | _estimate(row, "mean", "mean return")
                 for row in self.best
             ],
             "Differences in mean return": [
-                _only(row, "env", "agent", "minus")
-                | {"difference": terminal.interval(row, "difference")}
+                _only(row, "env", "agent", "minus") | _estimate(row, "difference", "difference")
                 for row in self.differences
             ],
         }
-        parts = [f"{title}\n\n{terminal.table(rows)}" for title, rows in sections.items() if rows]
+        parts: list[terminal.Part] = []
+        for title, rows in sections.items():
+            parts += [title, rows] if rows else []
         if self.missing:
-            lines = (f"  {checks.printable(line)}" for line in self.missing)
-            parts.append("\n".join(["Missing. Run the sweep again to finish it", *lines]))
-        if self.files:
-            names = ", ".join(path.name for path in self.files)
-            parts.append(f"Wrote to {checks.printable(self.files[0].parent)}: {names}")
-        return "\n\n".join(parts)
+            parts += ["Run the sweep again to finish it", [{"missing": m} for m in self.missing]]
+        return [*parts, "\n".join(self.notes)]
 
 
 def report(folder: PathLike) -> SweepReport:
-    """Summarise a sweep, finished or not, and write its CSV files and figures into its folder."""
+    """Summarise a sweep, finished or not, and write its CSV files and figures into its folder.
+
+    No file of your own in that folder is replaced or removed.
+
+    Args:
+        folder: The sweep's output folder.
+
+    Returns:
+        The tables, which print, and their rows.
+    """
     store, missing = Store(folder), []
     tables: dict[str, list[Row]] = {"curves": [], "summary": [], "best": [], "differences": []}
     by_env: dict[str, list[_Result]] = defaultdict(list)
@@ -83,84 +122,109 @@ def report(folder: PathLike) -> SweepReport:
             missing.append(f"{cell.agent} on {cell.env}: {lacking:,} of {len(planned):,} seeds")
         if run is not None:
             curves = estimates(run, _CONFIDENCE)
-            varied = {
-                k: v if isinstance(v, int | float) else text(v) for k, v in cell.varied.items()
-            }
-            names = {"env": cell.env, "agent": cell.agent, **varied}
-            tables["curves"] += [{**names, **row} for row in rows_of(run, curves)]
+            tables["curves"] += [{**_names(cell), **row} for row in rows_of(run, curves)]
             tables["summary"].append({**tables["curves"][-1], "seeds_planned": len(planned)})
             chooses = np.isin(run.seeds, planned[::2])
-            by_env[cell.env].append(
-                _Result(cell, run.steps, curves, run.returns[:, -1].copy(), chooses)
-            )
+            by_env[cell.env].append(_Result(cell, _last(run), curves, chooses))
     missing += [f"{path} is damaged" for path in store.damaged]
 
-    drawn = {}
+    drawn, notes = {}, []
     for env, results in by_env.items():
         finalists = _finalists(results, tables["best"], missing)
         tables["differences"] += _differences(env, finalists)
-        drawn[env] = results if len(results) <= _CROWD else [result for result, _ in finalists]
-    files = {name: store.folder / f"{name}.csv" for name in tables}
+        drawn[env] = results if len(results) <= _CROWD else [one.result for one in finalists]
+        notes += [f"{env}: {remark}" for remark in remarks([result.last for result in results])]
+    outputs = Outputs(store.folder, "report")
+    if outputs.is_first:
+        _set_aside_version_1([store.folder / f"{name}.csv" for name in tables])
     for name, rows in tables.items():
-        write_csv(files[name], rows)
-    figures = _draw(store.folder, drawn)
-    return SweepReport(**tables, missing=missing, files=[*files.values(), *figures])
+        outputs.write(f"{name}.csv", functools.partial(write_csv, rows=rows))
+    _draw(outputs, drawn)
+    outputs.finish()
+    notes.append(outputs.told())
+    return SweepReport(**tables, missing=missing, files=outputs.files, notes=notes)
 
 
-def _finalists(
-    results: list[_Result], best: list[Row], missing: list[str]
-) -> list[tuple[_Result, Floats]]:
-    """For each agent its best settings, and the final returns that had no say in that choice."""
+def _names(cell: Cell) -> Row:
+    varied = {k: v if isinstance(v, int | float) else text(v) for k, v in cell.varied.items()}
+    return {"env": cell.env, "agent": cell.agent, **varied}
+
+
+def _last(run: Run) -> Run:
+    errors = None if run.errors is None else run.errors[:, -1:].copy()
+    heavy: dict[str, Any] = dict.fromkeys(("optimal", "q", "episodes", "policies")) | {"logs": {}}
+    return dataclasses.replace(run, returns=run.returns[:, -1:].copy(), errors=errors, **heavy)
+
+
+def _finalists(results: list[_Result], best: list[Row], missing: list[str]) -> list[_Finalist]:
+    """For each agent, its best settings."""
     groups, finalists = defaultdict(list), []
     for result in results:
         groups[result.cell.group].append(result)
     for group, members in groups.items():
         if len(members) == 1:
-            finalists.append((members[0], members[0].final))
+            finalists.append(_Finalist(members[0], np.ones_like(members[0].chooses)))
         elif all(member.chooses.any() and not member.chooses.all() for member in members):
-            winner = max(members, key=lambda member: member.final[member.chooses].mean())
-            finalists.append((winner, held_out := winner.final[~winner.chooses]))
+            winner = max(members, key=lambda member: member.last.returns[member.chooses].mean())
+            finalists.append(held_out := _Finalist(winner, ~winner.chooses))
             names = {"env": winner.cell.env, "agent": winner.cell.agent, "out_of": len(members)}
-            best.append(
-                names | {"seeds": len(held_out)} | statistics.mean(held_out).columns("mean")
-            )
+            mean = statistics.mean(held_out.returns).columns("mean")
+            best.append(names | {"seeds": len(held_out.returns)} | mean | _error(held_out))
         else:
             missing.append(f"the best {group} on {members[0].cell.env}: it needs more seeds")
     return finalists
 
 
-def _differences(env: str, finalists: list[tuple[_Result, Floats]]) -> list[Row]:
+def _differences(env: str, finalists: list[_Finalist]) -> list[Row]:
     pairs = itertools.combinations(finalists, 2)
+    most = len(finalists) - 1 if len(finalists) > _CROWD else None
     return [
-        {"env": env, "agent": one.cell.agent, "minus": other.cell.agent}
-        | statistics.difference(ones, others).columns("difference")
-        for (one, ones), (other, others) in itertools.islice(
-            pairs, len(finalists) - 1 if len(finalists) > _CROWD else None
-        )
+        {"env": env, "agent": one.result.cell.agent, "minus": other.result.cell.agent}
+        | statistics.difference(one.returns, other.returns).columns("difference")
+        | _error(one, other)
+        for one, other in itertools.islice(pairs, most)
     ]
 
 
-def _draw(folder: Path, by_env: dict[str, list[_Result]]) -> list[Path]:
+def _error(*finalists: _Finalist) -> dict[str, Any]:
+    if all(one.result.last.exact for one in finalists):
+        return {}
+    return {"standard_error": math.hypot(*(one.error for one in finalists))}
+
+
+def _estimate(row: Row, name: str, title: str) -> dict[str, Any]:
+    cells = {title: terminal.interval(row, name)}
+    if (error := row.get("standard_error")) is not None:
+        cells["standard error of sampling"] = "unknown" if math.isnan(error) else f"{error:.2g}"
+    return cells
+
+
+def _set_aside_version_1(paths: list[Path]) -> None:
+    """Version 1 kept no list of its files, so its tables are known by their first columns."""
+    contents = [path.read_bytes() if path.is_file() else b"?" for path in paths]
+    if all(content.startswith(b"env,agent,") or not content.strip() for content in contents):
+        for path in paths:
+            set_aside(path, ".version-1.csv")
+
+
+def _draw(outputs: Outputs, by_env: dict[str, list[_Result]]) -> None:
     from committed_agents.results import plots
 
     agents = dict.fromkeys(result.cell.agent for results in by_env.values() for result in results)
-    styles, paths = {agent: plots.style_of(index) for index, agent in enumerate(agents)}, []
+    styles = {agent: plots.style_of(index) for index, agent in enumerate(agents)}
     for metric in ("mean", "optimal", "training"):
-        lines = {
-            env: {r.cell.agent: (r.steps, r.curves[metric]) for r in results if metric in r.curves}
-            for env, results in by_env.items()
-        }
-        envs = [env for env in lines if lines[env]]
+        having = {env: [r for r in every if metric in r.curves] for env, every in by_env.items()}
+        envs = [env for env in having if having[env]]
         for first in range(0, len(envs), _PANELS):
             figure, axes = plots.panels(page := envs[first : first + _PANELS])
             for ax, env in zip(axes, page, strict=True):
-                plots.draw_curves(ax, lines[env], METRICS[metric], metric == "optimal", styles)
-            paths.append(folder / f"{metric}{f'-{first // _PANELS + 1}' if first else ''}.png")
-            plots.save(figure, paths[-1])
-    for path in set(folder.glob("*.png")) - set(paths):  # figures of an earlier grid would mislead
-        if re.fullmatch(r"(mean|optimal|training)(-\d+)?", path.stem):
-            path.unlink()
-    return paths
+                lines = {r.cell.agent: (r.last.steps, r.curves[metric]) for r in having[env]}
+                runs = {r.cell.agent: r.last for r in having[env]}
+                levels = ceilings.levels(runs) if metric == "mean" else {}
+                share = metric == "optimal"
+                plots.draw_curves(ax, lines, METRICS[metric], share, styles, levels=levels)
+            name = f"{metric}{f'-{first // _PANELS + 1}' if first else ''}.png"
+            outputs.write(name, functools.partial(plots.save, figure))
 
 
 def _only(row: Row, *keys: str) -> dict[str, Any]:

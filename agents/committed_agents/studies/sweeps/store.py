@@ -1,10 +1,9 @@
 """A sweep's folder: `sweep.json` lists its cells, and `runs/KEY/` holds each one's blocks."""
 
-import contextlib
 import dataclasses
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from committed_agents.results.run import NewerFormatError, Run, check_format, merged
+from committed_agents.results.run import Run, merged
+from committed_agents.studies.outputs import set_aside
 from committed_agents.training.job import checked_seeds
 from committed_gym._support.checks import Ints
 from committed_gym._support.files import PathLike, replacing, writable_folder
+from committed_gym.policies.storage import NewerFormatError, check_format
 
 FORMAT = 1
+
+_UNREADABLE = (json.JSONDecodeError, LookupError, TypeError, UnicodeError)
 
 
 @dataclass(frozen=True)
@@ -67,15 +70,28 @@ class Store:
         finally:
             lock.release()
 
-    def write_cells(self, cells: Sequence[Cell]) -> None:
-        """Record what the sweep now consists of."""
-        with contextlib.suppress(
-            OSError, json.JSONDecodeError, LookupError, TypeError, UnicodeError
-        ):
-            self._listing()  # a newer release's sweep must not be written over
+    def write_cells(self, cells: Sequence[Cell], defaults: Mapping[str, Any]) -> None:
+        """Record what the sweep now consists of, and the defaults that its keys leave out."""
+        path, remembered = self.folder / "sweep.json", self.folder / "runs" / "defaults.json"
+        if path.exists():
+            try:
+                self._listing()  # raises if it is a newer release's
+                if not remembered.exists():  # version 1, whose keys no sweep can find again
+                    set_aside(path, ".version-1.json")
+            except _UNREADABLE:
+                set_aside(path, ".damaged")
         listing = {"format": FORMAT, "cells": [dataclasses.asdict(cell) for cell in cells]}
-        with replacing(self.folder / "sweep.json", "w", encoding="utf-8") as file:
-            file.write(json.dumps(listing, default=str))
+        for target, content in (remembered, defaults), (path, listing):
+            with replacing(target, "w", encoding="utf-8") as file:
+                file.write(json.dumps(content, default=str))
+
+    def defaults(self) -> dict[str, Any]:
+        """What `write_cells` was last given. If that is lost, today's defaults take its place."""
+        try:
+            found = json.loads((self.folder / "runs" / "defaults.json").read_bytes())
+            return {name: [str(first), dict(values)] for name, (first, values) in found.items()}
+        except (OSError, ValueError, TypeError, AttributeError):
+            return {}
 
     def cells(self) -> list[Cell]:
         """The cells of the latest sweep into this folder."""
@@ -83,7 +99,7 @@ class Store:
             return [Cell(**cell) for cell in self._listing()["cells"]]
         except FileNotFoundError:
             raise ValueError(f"{self.folder} holds no sweep: it has no sweep.json") from None
-        except (json.JSONDecodeError, LookupError, TypeError, UnicodeError) as error:
+        except _UNREADABLE as error:
             raise ValueError(
                 f"{self.folder / 'sweep.json'} is damaged ({error}). Run the sweep again: that "
                 "writes it anew and repeats no finished work"
@@ -123,7 +139,14 @@ class Store:
 
 
 def load_sweep(folder: PathLike) -> dict[tuple[str, str], Run]:
-    """The finished seeds of a sweep, as a run for each (env, agent) of its report."""
+    """The finished seeds of a sweep or a benchmark.
+
+    Args:
+        folder: Its output folder.
+
+    Returns:
+        A `Run` for each (env, agent), under the names that the report gives them.
+    """
     store = Store(folder)
     runs = {(cell.env, cell.agent): store.run(cell) for cell in store.cells()}
     if store.damaged:

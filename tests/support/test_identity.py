@@ -1,0 +1,105 @@
+"""`digest` changes with all that matters, and with nothing else."""
+
+import functools
+import os
+import subprocess
+import sys
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from committed_agents import CommittedQ
+from committed_gym._support.identity import digest
+
+SCRIPT = """
+import dataclasses, functools, random, threading
+import numpy as np
+from random import random as draw
+RATE, LOG, UNUSED = 0.5, [], 1
+def helper(x, power=2):
+    "Its docstring."
+    return x**power * RATE
+@dataclasses.dataclass
+class Base:
+    names: frozenset = frozenset("abcdefgh")
+    def act(self):
+        LOG.append(1)
+        return helper(draw()) + np.random.rand() + (self.kind in {"x", "y", "z"})
+class Agent(Base):
+    kind = "x"
+    def __init__(self, size):
+        self.weights, self.lock, self.me = np.ones(size), threading.Lock(), self
+        self.shape = functools.partial(lambda x, k: x * k * size, k=3)
+agent = Agent(4)
+"""
+
+
+def of_script(text):
+    exec(text, scope := {"__name__": "__main__"})
+    return digest(scope["agent"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("0.5, []", "0.6, []"),
+        ("power=2", "power=3"),
+        ("x**power", "x*power"),
+        ('"abcdefgh"', '"abc"'),
+        ('kind = "x"', 'kind = "y"'),
+        ("Agent(4)", "Agent(5)"),
+        ("np.ones(size)", "np.ones(size, int)"),
+        ("k=3", "k=3.0"),
+        ("random as draw", "getrandbits as draw"),
+        ("Agent(4)", "Agent(4); agent.weights[3] = 0"),
+    ],
+)
+def test_each_part_of_the_state_counts(old, new):
+    assert of_script(SCRIPT.replace(old, new)) != of_script(SCRIPT)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("[], 1", "[], 2"),
+        ("Its docstring.", "Other words."),
+        ("\ndef helper", "\n\n# moved\ndef helper"),
+        ("Agent(4)", "Agent(4); agent.act()"),
+    ],
+)
+def test_what_cannot_change_a_result_does_not(old, new):
+    assert of_script(SCRIPT.replace(old, new)) == of_script(SCRIPT)
+
+
+def test_another_process_agrees():
+    code = f"{SCRIPT}from committed_gym._support.identity import digest\nprint(digest(agent))"
+    environment = os.environ | {"PYTHONHASHSEED": "7"}
+    printed = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+    assert printed.strip() == of_script(SCRIPT)
+
+
+def test_values_that_look_alike_differ():
+    values = [1, 1.0, True, "1", b"1", [1], [[1]], {1}, {1: 1}, np.int64(1), np.ones(1), None, []]
+    values += [["a", "b"], ["ab"], np.zeros((2, 3)), np.zeros((3, 2)), 10**5000, np.add, np.abs]
+    values += [functools.partial(max, 1), functools.partial(max, 2), np.random.default_rng(1)]
+    values += [np.random.default_rng(2), gym.spaces.Discrete(2), gym.spaces.Discrete(2, start=1)]
+    assert len(set(map(digest, values))) == len(values)
+
+
+def test_a_librarys_closure_counts_with_its_content():
+    env = gym.make("MountainCar-v0")
+    assert (
+        len({digest(gym.wrappers.RescaleObservation(env, 0, top).func) for top in (1, 2, 1)}) == 2
+    )
+
+
+def test_our_classes_may_move(monkeypatch):
+    before = digest(CommittedQ())
+    monkeypatch.setattr(CommittedQ, "__module__", "committed_agents.elsewhere")
+    assert digest(CommittedQ()) == before
+
+
+def test_a_tensor_counts_by_its_content():
+    torch = pytest.importorskip("torch")
+    assert len({digest(torch.full((2,), value)) for value in (1.0, 2.0, 1.0)}) == 2
