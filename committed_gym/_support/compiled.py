@@ -52,7 +52,7 @@ def helper(function: Function, **options: Any) -> Function:
         def implementation(*arguments: Any, **named: Any) -> Any:
             return _renamed(cast(FunctionType, function), _key(function, [arguments, named]))
 
-        extending.overload(function, jit_options=options, strict=False)(implementation)
+        extending.overload(function, jit_options=cast(Any, options), strict=False)(implementation)
     return function
 
 
@@ -95,8 +95,8 @@ class _Cached(CPUDispatcher):
         arguments = tuple(sigutils.normalize_signature(sig)[0])
         with global_compiler_lock:
             if arguments in self.overloads:
-                return self.overloads[arguments].entry_point
-            function, context = self.py_func, self.targetctx
+                return cast(Any, self.overloads[arguments]).entry_point
+            function, context = self.py_func, cast(Any, self.targetctx)
             machine = context.codegen().magic_tuple()
             key = _key(function, [arguments, self.targetoptions, machine, _configuration()])
             entry = Entry(function.__name__, key)
@@ -123,7 +123,7 @@ class _CodeHasher(Hasher):
 
     def parts(self, value: Any) -> Iterable[Any]:
         if isinstance(value, types.BaseTuple):  # its name lacks the names of its fields
-            return [value.name, getattr(value, "fields", None), tuple(value)]
+            return [value.name, getattr(value, "fields", None), tuple(cast(Any, value))]
         if isinstance(value, types.Dispatcher):
             return [value.dispatcher]
         if isinstance(value, types.Type) or type(value).__module__.startswith("llvmlite."):

@@ -116,7 +116,7 @@ def _refuse_if_large(file: PomdpFile) -> None:
         np.add.at(edges, state, seen)
         np.maximum.at(copies, next_state, seen)
         leaves[state[state != next_state]] = 1
-        _check_size(file, max(edges.sum(), edges @ (copies * leaves)))
+        _check_size(file, int(max(edges.sum(), (edges * copies * leaves).sum())))
 
 
 def _check_size(file: PomdpFile, transitions: int) -> None:

@@ -1,32 +1,54 @@
 """What each subcommand does. Their docstrings are the command's help."""
 
-import inspect
+import functools
 import json
-import re
-from collections.abc import Callable, Mapping
+import time
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
 import gymnasium as gym
 import tyro
-from tyro.conf import Positional
+from tyro.conf import FlagCreatePairsOff, Positional
 
 import committed_agents
+from committed_agents.cli.flags import Owner, divide
 from committed_agents.studies import agent_recipe
-from committed_agents.studies.env_recipe import EnvRecipe, env_arguments, env_function
+from committed_agents.studies.benchmarks import execute
+from committed_agents.studies.env_recipe import EnvRecipe, env_arguments, env_function, wrapped
+from committed_agents.studies.outputs import free_stem
 from committed_gym import analysis
-from committed_gym._support import checks, terminal
-from committed_gym._support.files import replacing, writable_folder
+from committed_gym._support import checks
+from committed_gym._support.files import writable_folder
 from committed_gym.registration import NAMESPACE
 
+# The seconds that `analyze` keeps back for starting Python and for its pictures.
+_OVERHEAD = 2.0
+
+
+def _count(words: list[str]) -> int:
+    try:
+        return int(words[0].replace(",", ""))
+    except ValueError:
+        if not (number := float(words[0])).is_integer():
+            raise ValueError(f"{words[0]} is not a whole number") from None
+        return int(number)
+
+
+#: A whole number, which may be written as 100000, 100_000 or 1e5.
+Count: TypeAlias = Annotated[
+    int,
+    tyro.constructors.PrimitiveConstructorSpec(
+        1, "INT", _count, lambda value: isinstance(value, int), lambda value: [str(value)]
+    ),
+]
 #: The flags that a command does not know itself. They go to the env or the agent.
 Flags: TypeAlias = Annotated[Any, tyro.conf.Suppress]
 
 
 def corridor(
     lengths: tuple[int, ...] = (2, 3, 5, 10, 20, 50, 100),
-    seeds: int = 1000,
-    steps: int = 1000,
+    seeds: Count = 1000,
+    steps: Count = 1000,
     out: Path = Path("results"),
     workers: int | None = None,
 ) -> None:
@@ -36,7 +58,7 @@ def corridor(
         lengths: The corridors' lengths.
         seeds: The runs of each agent in each corridor.
         steps: The steps of each run.
-        out: The folder for corridor.csv and corridor.png.
+        out: The folder for corridor.csv and corridor.png. Earlier results there are kept.
         workers: The threads to use. By default one for each core.
     """
     from committed_agents.studies.corridor import reproduce
@@ -44,22 +66,11 @@ def corridor(
     print(reproduce(lengths, seeds, steps, out, workers))
 
 
-def list_all() -> None:
-    """Show the envs with their arguments, and the agents with their settings."""
-    print("Envs. The finite ones also take horizon and fully_observed.\n")
-    for name in gym.registry:
-        if name.startswith(f"{NAMESPACE}/"):
-            print(_entry(name.removeprefix(f"{NAMESPACE}/"), env_function(name)))
-    print("\nAgents\n")
-    for name in agent_recipe.AGENTS:
-        print(_entry(name, agent_recipe.agent_class(name)))
-
-
 def train(
     env: Positional[str],
     agent: str = "committed-q",
-    steps: int = 20_000,
-    seeds: int = 10,
+    steps: Count = 20_000,
+    seeds: Count = 10,
     out: Path = Path("results"),
     workers: int | None = None,
     flags: Flags = None,
@@ -71,7 +82,7 @@ def train(
     Where both have the name, write --env.discount or --agent.discount.
 
     Args:
-        env: An id, or the path of a .POMDP file.
+        env: An id, or the path of a .POMDP or .mdp file.
         agent: A name from `committed-gym list`, or your own as module:Class.
         steps: The steps of each seed.
         seeds: The number of seeds.
@@ -80,49 +91,51 @@ def train(
     """
     from committed_agents.results import plots
 
-    known = {"env": [*env_arguments(env), "wrappers"]}
-    known["agent"] = checks.parameters(agent_recipe.agent_class(agent))
-    given = _divide(flags, known, "steps", "seeds", "out", "workers", "agent")
+    owners = {"env": _env_owner(env), "agent": _agent_owner(agent)}
+    given = divide(flags, owners, "steps", "seeds", "out", "workers", "agent")
     learner, made = agent_recipe.make_agent(agent, given["agent"]), _make(env, given["env"])
     folder = writable_folder(out)
     run = committed_agents.train(learner, made, steps, seeds, workers=workers)
-    stem = _free_stem(folder, f"{agent}_{Path(env).name}")
-    run.save(folder / f"{stem}.run")
-    result = committed_agents.compare({agent: run})
-    print(result)
+    stem = free_stem(folder, f"{agent}_{Path(env).name}", (".run", ".png"))
+    run.save(f"{stem}.run")
+    print(result := committed_agents.compare({agent: run}))
     figure, (ax,) = plots.panels([run.env.replace(f"{NAMESPACE}/", "")])
     result.plot(ax, "mean")
-    plots.save(figure, folder / f"{stem}.png")
-    if run.best is not None:
-        print(f"The best reactive policy is worth {run.best:.6g}")
-    print(f"Wrote {checks.printable(folder / stem)}.run and .png")
+    plots.save(figure, f"{stem}.png")
+    print(f"\nWrote {checks.printable(stem)}.run and .png")
 
 
 def analyze(
     env: Positional[str],
-    as_json: Annotated[bool, tyro.conf.arg(name="json"), tyro.conf.FlagCreatePairsOff] = False,
+    as_json: Annotated[bool, tyro.conf.arg(name="json"), FlagCreatePairsOff] = False,
     seconds: float = 10,
     out: Path = Path("results"),
     flags: Flags = None,
 ) -> None:
-    """Tell, before training, what a reactive policy can do and what each learner converges to.
+    """Tell, before training, what memory is worth in an env and what each learner converges to.
 
     Any other flag is an argument of the env, as for train.
 
     Args:
-        env: An id, or the path of a .POMDP file.
+        env: An id, or the path of a .POMDP or .mdp file.
         as_json: Print the report as JSON.
-        seconds: The budget of the search for the best reactive policy.
-        out: The folder for the picture of the model.
+        seconds: The most time for the whole command, apart from compiling on the first run.
+        out: The folder for the pictures. Earlier ones there are never replaced.
     """
-    given = _divide(flags, {"env": [*env_arguments(env), "wrappers"]}, "json", "seconds", "out")
+    began, seconds = time.monotonic(), checks.real("seconds", seconds, 0)
+    from committed_gym.drawing.figures import save
+
+    given = divide(flags, {"env": _env_owner(env)}, "json", "seconds", "out")
     made, folder = _make(env, given["env"]), writable_folder(out)
-    result = analysis.analyze(made, seconds)
-    path = folder / f"{_free_stem(folder, Path(env).name)}.png"
-    with replacing(path) as file:
-        result.draw().figure.savefig(file, format="png")
-    text = f"{result}\n\nWrote {checks.printable(path)}, with the best reactive policy in red"
-    print(json.dumps(result.to_dict() | {"picture": str(path)}) if as_json else text)
+    left = seconds - _OVERHEAD - (time.monotonic() - began)
+    result = analysis.analyze(made, max(left, seconds / 4))
+    drawers = {"": result.draw}
+    stem = free_stem(folder, Path(env).name, [f"{part}.png" for part in drawers])
+    paths = {f"picture{part.replace('-', '_')}": f"{stem}{part}.png" for part in drawers}
+    for draw, path in zip(drawers.values(), paths.values(), strict=True):
+        save(draw().figure, path)
+    text = f"{result}\n\nWrote {checks.printable(', '.join(paths.values()))}"
+    print(json.dumps(result.to_dict() | paths) if as_json else text)
 
 
 def sweep(
@@ -148,52 +161,72 @@ def report(folder: Positional[Path]) -> None:
     print(committed_agents.report(folder))
 
 
+def benchmark(
+    agents: Positional[tuple[str, ...]] = (),
+    track: str | None = None,
+    difficulty: tuple[str, ...] = (),
+    tags: tuple[str, ...] = (),
+    tasks: tuple[str, ...] = (),
+    seeds: Count = 10,
+    steps: Count | None = None,
+    baselines: Annotated[bool, FlagCreatePairsOff] = False,
+    out: Path = Path("results/benchmark"),
+    workers: int | None = None,
+    scheduler: str | None = None,
+    flags: Flags = None,
+) -> int:
+    """Score agents on the suite, and print a leaderboard. Run it again to do what is missing.
+
+    Any other flag is a setting of every agent, as for train, and --wrappers gives each a memory.
+    If a run fails, it counts as 0 and the command exits with 1.
+
+    Args:
+        agents: Names from `committed-gym list`, or your own as module:Class.
+        track: reactive or memory. By default both.
+        difficulty: Any of easy, medium and hard. By default all.
+        tags: Keeps the tasks that have any of these tags.
+        tasks: Keeps the tasks with these names.
+        seeds: The runs of each agent on each task.
+        steps: For a quick trial, the steps of every run in place of each task's own budget.
+        baselines: Show the published baselines too, without training them again.
+        out: The folder for the runs, tables and figures.
+        workers: The local processes to use. By default one for each core.
+        scheduler: The address of a Dask scheduler, in place of local processes.
+    """
+    entrants: dict[str, Any] = {}
+    if flags and not agents:
+        raise ValueError(f"--{next(iter(flags))} is not known, and no agent is named to take it")
+    for name in agents:
+        owners = {"agent": _agent_owner(name), "env": Owner(wrapped, ["wrappers"])}
+        given = divide(flags, owners, *checks.parameters(benchmark)[1:-1])
+        wrap = functools.partial(wrapped, **given["env"]) if given["env"] else None
+        label = " ".join([name, *(f"{key}={text}" for key, text in flags.items())])
+        entrants[label] = agent_recipe.make_agent(name, given["agent"]), wrap
+    result = execute.benchmark(
+        entrants,
+        out,
+        track=track,
+        difficulty=difficulty or None,
+        tags=tags or None,
+        tasks=tasks or None,
+        seeds=seeds,
+        steps=steps,
+        baselines=baselines,
+        workers=workers,
+        scheduler=scheduler,
+    )
+    print(result)
+    return 1 if result.failures else 0
+
+
+def _env_owner(env: str) -> Owner:
+    return Owner(env_function(env), [*env_arguments(env), "wrappers"])
+
+
+def _agent_owner(agent: str) -> Owner:
+    return Owner(cls := agent_recipe.agent_class(agent), checks.parameters(cls))
+
+
 def _make(env: str, arguments: dict[str, Any]) -> gym.Env[Any, Any]:
     wrappers = arguments.pop("wrappers", ())
     return EnvRecipe(env, arguments, wrappers).make()
-
-
-def _divide(
-    flags: Mapping[str, Any], known: Mapping[str, list[str]], *own: str
-) -> dict[str, dict[str, Any]]:
-    """Give each flag to the env or the agent."""
-    given: dict[str, dict[str, Any]] = {owner: {} for owner in known}
-    for flag, value in flags.items():
-        prefix, _, name = flag.rpartition(".")
-        owners = [o for o in known if o == prefix or (not prefix and name in known[o])]
-        if len(owners) > 1:
-            raise ValueError(f"--{name} is ambiguous: write --env.{name} or --agent.{name}")
-        if not owners:
-            names = dict.fromkeys([*(name for names in known.values() for name in names), *own])
-            checks.choice("flag", _dashed(flag), [*map(_dashed, names)])
-            raise ValueError(f"{_dashed(flag)} must be written with dashes and a value")
-        given[owners[0]][name] = value
-    return given
-
-
-def _dashed(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def _free_stem(folder: Path, name: str) -> str:
-    """A harmless file name that no earlier result in the folder has."""
-    stem = base = re.sub(r"[^\w-]+", "-", name)[:100].strip("-")
-    number = 1
-    while any((folder / f"{stem}{suffix}").exists() for suffix in (".run", ".png")):
-        number += 1
-        stem = f"{base}-{number}"
-    return stem
-
-
-def _entry(name: str, target: Callable[..., Any]) -> str:
-    arguments = [
-        key if parameter.default is parameter.empty else f"{key}={parameter.default!r}"
-        for key, parameter in inspect.signature(target).parameters.items()
-        if key != "render_mode"
-    ]
-    summary = (inspect.getdoc(target) or "").partition("\n")[0]
-    return (
-        terminal.paragraph(f"{name}({', '.join(arguments)})", 2, 6)
-        + "\n"
-        + terminal.paragraph(summary, 4, 4)
-    )

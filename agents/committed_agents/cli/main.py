@@ -1,89 +1,77 @@
 """The `committed-gym` command: parsing, and one line for each mistake."""
 
 import functools
+import io
 import os
 import sys
-import tomllib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
 import tyro
 
-from committed_agents.cli import commands
-from committed_gym._support import checks
+from committed_agents.cli import commands, flags, listing
+from committed_agents.studies.tracebacks import users_traceback
+from committed_gym._support import checks, compile_notice
 
-_COMMANDS: dict[str, Callable[..., None]] = {
+_COMMANDS: dict[str, Callable[..., int | None]] = {
     "corridor": commands.corridor,
-    "list": commands.list_all,
+    "list": listing.list_all,
     "train": commands.train,
     "analyze": commands.analyze,
     "sweep": commands.sweep,
     "report": commands.report,
+    "benchmark": commands.benchmark,
 }
+_SWITCHES = ("help", "json", "baselines")
 _MISTAKES = (ValueError, TypeError, OSError, FloatingPointError, ImportError, gym.error.Error)
-_WORDS = {"true": True, "false": False, "none": None}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a subcommand, and return the exit status."""
-    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    sys.path.append(os.getcwd())  # for an agent given as module:Class
+    if arguments is None:  # this process is the command
+        arguments = sys.argv[1:]
+        compile_notice.tell_anywhere()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe's encoding may lack γ or λ
+        sys.stdout.reconfigure(errors="backslashreplace")
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())  # for an agent given as module:Class
+    name, *rest = arguments or ["--help"]
     try:
-        _run(arguments[0], arguments[1:])
+        status = _run(name, rest)
+        sys.stdout.flush()
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return 130
-    except _MISTAKES as error:
-        lines = [*getattr(error, "__notes__", ()), *str(error).splitlines()]
-        print("error:", "\n".join(map(checks.printable, lines)), file=sys.stderr)
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    return 0
+    except MemoryError:
+        return _fail("there is not enough memory. Use fewer seeds, or a smaller problem")
+    except _MISTAKES as error:
+        if (traceback := users_traceback(error)) is not None:
+            print(*map(checks.printable, traceback.splitlines()), sep="\n", file=sys.stderr)
+        return _fail(*getattr(error, "__notes__", ()), *str(error).splitlines())
+    return status or 0
 
 
-def _run(name: str, arguments: list[str]) -> None:
+def _fail(*lines: str) -> int:
+    print("error:", "\n".join(map(checks.printable, lines)), file=sys.stderr)
+    return 1
+
+
+def _run(name: str, arguments: list[str]) -> int | None:
     if name in ("-h", "--help"):
         tyro.extras.subcommand_cli_from_dict(_COMMANDS, prog="committed-gym", args=[name])
-    command = _COMMANDS[checks.choice("command", name, _COMMANDS)]
-    options: dict[str, Any] = {"prog": f"committed-gym {name}", "args": arguments}
-    if "flags" not in checks.parameters(command):
-        tyro.cli(command, **options)
-        return
+    command: Any = _COMMANDS[checks.choice("command", name, _COMMANDS)]
+    parameters, extra = checks.parameters(command), {}
+    if "flags" in parameters:
+        names = ["json" if key == "as_json" else key for key in parameters[1:] if key != "flags"]
+        own = {key: key not in _SWITCHES for key in [*names, "help"]}
+        arguments, extra["flags"] = flags.split(arguments, own, parameters[0] == "env")
 
     @functools.wraps(command)
-    def postponed(*values: Any, **named: Any) -> Callable[..., None]:
-        return functools.partial(command, *values, **named)
+    def postponed(*values: Any, **named: Any) -> Callable[..., int | None]:
+        return functools.partial(command, *values, **named | extra)
 
-    call, others = tyro.cli(postponed, return_unknown_args=True, **options)
-    call(flags=_flags(others))
-
-
-def _flags(arguments: list[str]) -> dict[str, Any]:
-    """`--name value`, `--name=value`, or `--name` alone for true."""
-    flags: dict[str, Any] = {}
-    waiting = None
-    for argument in arguments:
-        if argument.startswith("--"):
-            name, equals, value = argument[2:].partition("=")
-            name = name.replace("-", "_")
-            flags[name], waiting = (_value(value), None) if equals else (True, name)
-        elif waiting is not None:
-            flags[waiting], waiting = _value(argument), None
-        else:
-            raise ValueError(f"{argument!r} belongs to no flag. Write flags as --name value")
-    return flags
-
-
-def _value(text: str) -> Any:
-    """A number, a word such as true, a TOML list or table, or else the text itself."""
-    for number in (int, float):
-        try:
-            return number(text)
-        except ValueError:
-            continue
-    if not text.startswith(("[", "{")):
-        return _WORDS.get(text.lower(), text)
-    try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"{text} is not a TOML list or table: {error}") from None
+    return tyro.cli(postponed, prog=f"committed-gym {name}", args=arguments)()

@@ -87,7 +87,7 @@ def _is_ours(cls: type) -> bool:
 def _default(field: dataclasses.Field[Any]) -> Any:
     """A factory may give a new value each time, so only an empty container of it counts."""
     if field.default_factory in (dict, list, tuple):
-        return field.default_factory()  # type: ignore[misc]
+        return field.default_factory()
     return field.default
 
 

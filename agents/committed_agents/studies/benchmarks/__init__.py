@@ -1,0 +1,1 @@
+"""One number for an agent: its score over the tasks of the suite."""

@@ -1,0 +1,192 @@
+"""`benchmark`: a sweep over the tasks of the suite."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from committed_agents.studies.benchmarks.entrants import Entrant, entrants_of, env_for
+from committed_agents.studies.benchmarks.records import Record
+from committed_agents.studies.benchmarks.result import BenchmarkResult
+from committed_agents.studies.outputs import Outputs
+from committed_agents.studies.sweeps.execute import Where
+from committed_agents.studies.sweeps.jobs import Block, Failure, missing_blocks, run_blocks
+from committed_agents.studies.sweeps.keys import Keys
+from committed_agents.studies.sweeps.parcels import pack
+from committed_agents.studies.sweeps.plan import MAX_RUNS, Work, block_size
+from committed_agents.studies.sweeps.store import Cell, Store
+from committed_agents.training.job import MAX_STEPS, checked_seeds
+from committed_agents.training.scoring import EPISODES
+from committed_gym import suite
+from committed_gym._support import checks
+from committed_gym._support.checks import Ints
+from committed_gym._support.files import PathLike, write_csv
+from committed_gym._support.identity import digest
+
+#: The checkpoints, in percent of a task's budget.
+PERCENTS = (1, 2, 5, 10, 20, 50, 100)
+
+_Filter = str | Iterable[str] | None
+
+
+def benchmark(
+    agents: Any,
+    out: PathLike,
+    *,
+    track: _Filter = None,
+    difficulty: _Filter = None,
+    tags: _Filter = None,
+    tasks: Iterable[suite.Task | str] | None = None,
+    seeds: int | Iterable[int] = 10,
+    steps: int | None = None,
+    baselines: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> BenchmarkResult:
+    """Train agents on the suite, and score each as a share of what is possible.
+
+    Runs that `out` already holds are not repeated. A run that fails is reported, scores 0, and is
+    tried again by the next call.
+
+    Args:
+        agents: A dict from names of your choice to agents. A pair `(agent, wrap)` trains on
+            `wrap(env)`. An agent may also be a name such as "committed-q", or the class of a
+            stable-baselines3 algorithm.
+        out: The folder for the runs, tables and figures.
+        track: "reactive" or "memory". By default both.
+        difficulty: "easy", "medium" or "hard", or a list of them. By default all.
+        tags: Keeps the tasks that have any of these tags.
+        tasks: Keeps these tasks, given as themselves or by name.
+        seeds: A count, for the seeds from 0 on, or a list.
+        steps: For a quick trial, the steps of every run in place of each task's own budget.
+        baselines: Whether to show the published baselines too. They are not trained again.
+        workers: The local processes to use. By default one for each core.
+        scheduler: The address of a Dask scheduler, in place of local processes.
+
+    Returns:
+        The scores. They print as a leaderboard.
+
+    >>> import tempfile
+    >>> from committed_agents import CommittedQ
+    >>> with tempfile.TemporaryDirectory() as out:
+    ...     result = benchmark({"mine": CommittedQ()}, out, tasks=["Corridor-reactive-easy"])
+    >>> result.scores["mine"].shape
+    (10, 1)
+    """
+    entrants, chosen = entrants_of(agents), _chosen(suite.tasks(track, difficulty, tags), tasks)
+    if not checks.flag("baselines", baselines) and not entrants:
+        raise ValueError("name at least one agent, or ask for the baselines")
+    steps = None if steps is None else checks.whole("steps", steps, 100, MAX_STEPS)
+    numbers, where, store = checked_seeds(seeds), Where(workers, scheduler), Store(out)
+    checks.whole("agents × tasks × seeds", len(entrants) * len(chosen) * len(numbers), 0, MAX_RUNS)
+    result = BenchmarkResult(tasks=chosen, records={}, steps=steps)
+    result = result.with_baselines() if baselines else result
+    keys = Keys(store.defaults())
+    works = {
+        name: _works(name, entrant, chosen, numbers, steps, keys)
+        for name, entrant in entrants.items()
+    }
+    with store.locked():
+        trained, failures = _run(
+            [work for own in works.values() for work in own], where, store, keys
+        )
+        causes = {block.work.cell.key: failure.cause for block, failure in reversed(failures)}
+        records = {
+            name: [
+                Record.of(
+                    *(task, numbers, len(PERCENTS), store.run(work.cell)),
+                    entrants[name].wrap is not None,
+                    causes.get(work.cell.key),
+                )
+                for task, work in zip(chosen, own, strict=True)
+            ]
+            for name, own in works.items()
+        }
+        done = sum(int((~record.failed).sum()) for held in records.values() for record in held)
+        result = dataclasses.replace(result, records=records, trained=trained, found=done - trained)
+        outputs = _write(result, store, failures)
+    counts = f"Trained {trained:,} runs, and found {done - trained:,} already done."
+    return dataclasses.replace(result, files=outputs.files, notes=[f"{counts} {outputs.told()}"])
+
+
+def _chosen(
+    passed: list[suite.Task], wanted: Iterable[suite.Task | str] | None
+) -> list[suite.Task]:
+    if wanted is not None:
+        listed = [wanted] if isinstance(wanted, str | suite.Task) else wanted
+        named = [task if isinstance(task, suite.Task) else suite.task(task) for task in listed]
+        allowed = {task.name for task in passed}
+        passed = list({task.name: task for task in named if task.name in allowed}.values())
+    if not passed:
+        raise ValueError(
+            "no task passes all of these filters. `committed-gym list` shows the tasks"
+        )
+    return passed
+
+
+def _works(
+    name: str,
+    entrant: Entrant,
+    tasks: Sequence[suite.Task],
+    seeds: Ints,
+    steps: int | None,
+    keys: Keys,
+) -> list[Work]:
+    """No model is built here: a task's stored fingerprint stands for it."""
+    identity, agent, works = keys.of(tuple(entrant)), pack(entrant.agent), []
+    for task in tasks:
+        total = steps or task.steps
+        checkpoints = [math.ceil(total * percent / 100) for percent in PERCENTS]
+        budget = {"steps": total, "episodes": EPISODES, "checkpoints": checkpoints}
+        key = digest([task.fingerprint, task.horizon, identity, budget])
+        env = pack(functools.partial(env_for, task, entrant.wrap))
+        cell = Cell(key, task.name, name, name, {}, seeds.tolist())
+        works.append(Work(cell, agent, env, budget, block_size(entrant.agent, total, True)))
+    return works
+
+
+def _run(
+    works: list[Work], where: Where, store: Store, keys: Keys
+) -> tuple[int, list[tuple[Block, Failure]]]:
+    """Do what is missing, and return the number of runs trained and those that failed."""
+    if works:
+        store.write_cells([work.cell for work in works], keys.defaults)
+    # The longest jobs go first, so that no core is left with one at the end.
+    blocks = sorted(missing_blocks(store, works), key=lambda block: -block.work.budget["steps"])
+    if not blocks:
+        return 0, []
+    with where.connect() as backend:
+        failures = run_blocks(blocks, backend, store, "benchmark")
+        # One seed that fails must not cost the others of its block their scores.
+        alone = [
+            Block(block.work, seed)
+            for block, _ in failures
+            if len(block.seeds) > 1
+            for seed in block.seeds[:, None]
+        ]
+        failures = [(block, failure) for block, failure in failures if len(block.seeds) == 1]
+        failures += run_blocks(alone, backend, store, "failed seeds, one by one")
+    return sum(len(block.seeds) for block in blocks) - len(failures), failures
+
+
+def _write(
+    result: BenchmarkResult, store: Store, failures: Sequence[tuple[Block, Failure]]
+) -> Outputs:
+    from committed_agents.studies.benchmarks.figures import figures
+    from committed_gym.drawing.figures import save
+
+    outputs = Outputs(store.folder, "benchmark")
+    for name, rows in result.tables().items():
+        outputs.write(f"{name}.csv", functools.partial(write_csv, rows=rows))
+    outputs.write("leaderboard.tex", result.to_latex)
+    for name, figure in figures(result, np.array(PERCENTS) / 100):
+        for ending in ("png", "pdf"):
+            outputs.write(f"{name}.{ending}", functools.partial(save, figure))
+    traces: Mapping[str | None, Block] = {f.traceback: block for block, f in reversed(failures)}
+    if text := "\n".join(f"{block}\n{trace}" for trace, block in traces.items() if trace):
+        outputs.write("failures.txt", lambda path: path.write_text(text, encoding="utf-8"))
+    outputs.finish()
+    return outputs

@@ -1,0 +1,141 @@
+"""What one agent earned on one task, and the files in which baselines are published."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from committed_agents.results.run import Run
+from committed_gym import suite
+from committed_gym._support.checks import Bools, Floats, Ints
+from committed_gym._support.files import PathLike, replacing
+
+BASELINES = Path(__file__).with_name("baselines")
+
+# A score within this of another is the same but for rounding.
+_ROUNDING = 1e-9
+# How many standard errors a sampled return may lie above the upper bound by chance.
+_CHANCE = 4
+
+
+@dataclass(frozen=True)
+class Record:
+    """Each seed's results on a task. A seed that failed has NaN for its returns.
+
+    Attributes:
+        returns: (seeds, checkpoints) A published baseline has only the last checkpoint.
+        errors: The standard error of each seed's last return. It is 0 where that is exact.
+        optimal: Whether that return reaches the task's ceiling.
+        cause: Why the first seed that failed did so.
+    """
+
+    task: suite.Task
+    seeds: Ints
+    returns: Floats
+    errors: Floats
+    optimal: Bools
+    cause: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        task: suite.Task,
+        seeds: Ints,
+        checkpoints: int,
+        run: Run | None,
+        is_wrapped: bool,
+        cause: str | None,
+    ) -> Self:
+        """From the run of those seeds that finished."""
+        returns, errors = np.full((len(seeds), checkpoints), np.nan), np.zeros(len(seeds))
+        optimal = np.zeros(len(seeds), dtype=bool)
+        if run is not None:
+            done = np.isin(seeds, run.seeds)
+            returns[done] = run.returns
+            errors[done] = 0.0 if run.errors is None else run.errors[:, -1]
+            # A run judges itself against its own wrappers, which must not move the task's anchors.
+            if run.optimal is None or is_wrapped or task.track != "reactive":
+                optimal = task.score(returns[:, -1]) >= 1 - _ROUNDING
+            else:
+                optimal[done] = run.optimal[:, -1]
+        return cls(task, seeds, returns, errors, optimal, cause)
+
+    @property
+    def failed(self) -> Bools:
+        """Which seeds failed."""
+        return np.isnan(self.returns[:, -1])
+
+    @property
+    def scores(self) -> Floats:
+        """The returns on the task's scale, without clipping. A seed that failed scores 0."""
+        scores: Floats = np.where(np.isnan(self.returns), 0.0, self.task.score(self.returns))
+        return scores
+
+    @property
+    def score_errors(self) -> Floats:
+        """`errors` on that scale."""
+        return self.errors / (self.task.ceiling - self.task.floor)
+
+    @property
+    def leaks(self) -> Bools:
+        """Which seeds earn more than any policy can that sees only what the task shows."""
+        task = self.task
+        excess = self.scores[:, -1] - task.score(task.upper_bound) - _CHANCE * self.score_errors
+        leaks: Bools = (excess > 1e-6) & (task.track == "memory")
+        return leaks
+
+
+def publish(path: PathLike, agents: Mapping[str, Sequence[Record]]) -> None:
+    """Add the last returns of some agents to a file of baselines, in place of any earlier ones."""
+    stored = _read(Path(path)) if Path(path).exists() else {}
+    for name, records in agents.items():
+        stored.setdefault(name, {}).update({r.task.name: _packed(r) for r in records})
+    # A line for each task keeps changes to the file readable.
+    blocks = (
+        f"{json.dumps(name)}: {{\n"
+        + ",\n".join(f"{json.dumps(task)}: {json.dumps(data)}" for task, data in tasks.items())
+        + "\n}"
+        for name, tasks in stored.items()
+    )
+    with replacing(path, "w", encoding="utf-8", newline="\n") as file:
+        file.write(f'{{"suite": {suite.VERSION}, "agents": {{\n' + ",\n".join(blocks) + "\n}}\n")
+
+
+def published(tasks: Sequence[suite.Task]) -> dict[str, dict[str, Record]]:
+    """By baseline and task name, what is stored for these tasks as they are today."""
+    found: dict[str, dict[str, Record]] = {}
+    for path in sorted(BASELINES.glob("*.json"), reverse=True):
+        for name, stored in _read(path).items():
+            for task in tasks:
+                if (data := stored.get(task.name)) and data["task"] == _mark(task):
+                    found.setdefault(name, {})[task.name] = _unpacked(task, data)
+    return found
+
+
+def _read(path: Path) -> dict[str, Any]:
+    content = json.loads(path.read_bytes())
+    return dict(content["agents"]) if content["suite"] == suite.VERSION else {}
+
+
+def _mark(task: suite.Task) -> list[Any]:
+    return [task.fingerprint[:12], task.horizon, task.steps]
+
+
+def _packed(record: Record) -> dict[str, Any]:
+    def short(values: Floats) -> list[float | None]:
+        return [None if np.isnan(value) else float(f"{value:.10g}") for value in values]
+
+    data = {"task": _mark(record.task), "seeds": record.seeds.tolist()}
+    data |= {"returns": short(record.returns[:, -1]), "optimal": (record.optimal * 1).tolist()}
+    data |= {"errors": short(record.errors)} if record.errors.any() else {}
+    return data | ({"cause": record.cause} if record.cause else {})
+
+
+def _unpacked(task: suite.Task, data: dict[str, Any]) -> Record:
+    returns = np.array(data["returns"], dtype=float)[:, None]
+    errors = np.array(data.get("errors", np.zeros(len(returns))), dtype=float)
+    optimal = np.array(data["optimal"], dtype=bool)
+    return Record(task, np.array(data["seeds"]), returns, errors, optimal, data.get("cause"))

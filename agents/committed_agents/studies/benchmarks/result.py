@@ -1,0 +1,251 @@
+"""What `benchmark` returns: scores, and the tables that are made from them."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from committed_agents.results.statistics import Estimate, sampling_error
+from committed_agents.studies.benchmarks import aggregates, records
+from committed_agents.studies.benchmarks.records import Record
+from committed_gym import suite
+from committed_gym._support import terminal
+from committed_gym._support.checks import Floats
+from committed_gym._support.files import PathLike, Row
+
+#: The name under which the tasks of both tracks count together.
+BOTH = "both"
+
+_LISTED = 10
+_SCALES = {
+    "reactive": "0 is random play, and 1 the best deterministic policy with no memory",
+    "memory": "0 is the best known policy with no memory, and 1 the best with any memory",
+    BOTH: "every task counts the same",
+}
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class BenchmarkResult(terminal.Tables):
+    """Each agent's scores on the tasks. It shows as a leaderboard, and has `to_latex`.
+
+    Attributes:
+        tasks: The tasks, in the order of the columns of `scores`.
+        records: By agent, what it earned on each task.
+        baselines: The same for the published baselines that are shown beside them, by task name.
+        steps: The steps of each run, or None if each task had its own budget.
+        version: That of the suite. Scores from different versions cannot be compared.
+        trained, found: How many runs of single seeds were trained, and found in the folder.
+        files: All that was written.
+    """
+
+    tasks: Sequence[suite.Task]
+    records: Mapping[str, Sequence[Record]]
+    baselines: Mapping[str, Mapping[str, Record]] = field(default_factory=dict)
+    steps: int | None = None
+    version: int = suite.VERSION
+    trained: int = 0
+    found: int = 0
+    files: Sequence[Path] = ()
+    notes: Sequence[str] = ()
+
+    @cached_property
+    def scores(self) -> dict[str, Floats]:
+        """By agent, (seeds, tasks) final scores, without clipping. A run that failed scores 0."""
+        return {name: final_scores(held) for name, held in self.records.items()}
+
+    @cached_property
+    def returns(self) -> dict[str, Floats]:
+        """By agent, (seeds, tasks) final returns. A run that failed has NaN."""
+        return {
+            name: np.column_stack([record.returns[:, -1] for record in held])
+            for name, held in self.records.items()
+        }
+
+    @cached_property
+    def failures(self) -> list[Row]:
+        """For each agent and task with runs that failed: how many, and the cause of the first."""
+        return [
+            {"agent": name, "task": r.task.name, "runs": int(r.failed.sum()), "cause": r.cause}
+            for name, held in self.records.items()
+            for r in held
+            if r.failed.any()
+        ]
+
+    @cached_property
+    def leaderboard(self) -> list[Row]:
+        """The rows of leaderboard.csv: one for each track and agent, with the best mean first."""
+        rows: list[Row] = []
+        for track in self.tracks:
+            ranked = [self._summary(track, name, held) for name, held in self.on(track).items()]
+            rows += sorted(ranked, key=lambda row: -row["mean"])
+        return rows
+
+    @property
+    def tracks(self) -> list[str]:
+        """The tracks of the tasks, and "both" if there are two."""
+        tracks = [track for track in suite.TRACKS if any(t.track == track for t in self.tasks)]
+        return [*tracks, BOTH] if len(tracks) > 1 else tracks
+
+    def on(self, track: str) -> dict[str, list[Record]]:
+        """By agent, its records on a track. A baseline is among them only if it lacks no task."""
+        names = [task.name for task in self.tasks if track in (task.track, BOTH)]
+        held = {name: {r.task.name: r for r in own} for name, own in self.records.items()}
+        return {
+            agent: [by_task[name] for name in names]
+            for agent, by_task in {**held, **self.baselines}.items()
+            if all(name in by_task for name in names)
+        }
+
+    def with_baselines(self) -> BenchmarkResult:
+        """This result beside the baselines that come with the package. Nothing is trained.
+
+        Returns:
+            A result whose tables also have each baseline, with "(published)" after its name.
+        """
+        if self.steps is not None:
+            raise ValueError("the baselines had each task's own budget, so leave out `steps`")
+        found = {
+            f"{name} (published)": held for name, held in records.published(self.tasks).items()
+        }
+        return dataclasses.replace(self, baselines=found)
+
+    def publish(self, path: PathLike) -> None:
+        """Store the final returns in the format of the package's own baselines.
+
+        Args:
+            path: A JSON file. What it holds of other agents and tasks is kept.
+        """
+        if self.steps is not None:
+            raise ValueError("baselines need each task's own budget, so leave out `steps`")
+        records.publish(path, self.records)
+
+    def tables(self) -> dict[str, list[Row]]:
+        """The rows of each CSV file, by the file's name."""
+        found = {
+            "leaderboard": self.leaderboard,
+            "scores": list(self._run_rows()),
+            "tasks": list(self._task_rows()),
+            "tags": list(self._tag_rows()),
+        }
+        facts = {"suite_version": self.version}
+        return {name: [{**row, **facts} for row in rows] for name, rows in found.items()}
+
+    def _summary(self, track: str, name: str, held: list[Record]) -> Row:
+        scores = final_scores(held)
+        row = {"track": track, "agent": name, "tasks": len(held), "seeds": len(scores)}
+        row |= aggregates.mean(scores).columns("mean")
+        row |= aggregates.interquartile_mean(scores).columns("iqm")
+        if track == "reactive":
+            row |= aggregates.mean(np.column_stack([r.optimal * 1.0 for r in held])).columns(
+                "optimal"
+            )
+        return row | {"failed": sum(int(r.failed.sum()) for r in held)} | _sampling(held)
+
+    def _run_rows(self) -> Iterator[Row]:
+        for name, held in self.records.items():
+            for record in held:
+                task, scores = record.task, record.scores[:, -1].tolist()
+                for i, seed in enumerate(record.seeds.tolist()):
+                    yield {
+                        **{"agent": name, "task": task.name, "seed": seed},
+                        **{
+                            "steps": self.steps or task.steps,
+                            "return": float(record.returns[i, -1]),
+                        },
+                        **{"standard_error": float(record.errors[i]), "score": scores[i]},
+                        "optimal": bool(record.optimal[i]),
+                        "above_bound": bool(record.leaks[i]),
+                        "failure": record.cause if record.failed[i] else None,
+                    }
+
+    def _task_rows(self) -> Iterator[Row]:
+        for track in suite.TRACKS:
+            for name, held in self.on(track).items():
+                for record in held:
+                    task, mean = record.task, aggregates.mean(record.scores[:, -1:])
+                    yield {
+                        **{"agent": name, "task": task.name, "track": track},
+                        **{"difficulty": task.difficulty, "seeds": len(record.seeds)},
+                        **mean.columns("mean"),
+                        **_sampling([record]),
+                        **{"optimal": record.optimal.mean(), "failed": int(record.failed.sum())},
+                        **{"floor": task.floor, "ceiling": task.ceiling},
+                        "upper_bound": task.upper_bound,
+                    }
+
+    def _tag_rows(self) -> Iterator[Row]:
+        for track in suite.TRACKS:
+            for name, held in self.on(track).items():
+                for tag, (count, mean) in by_tag(held).items():
+                    names = {"track": track, "agent": name, "tag": tag, "tasks": count}
+                    yield names | mean.columns("mean") | _sampling(_tagged(held, tag))
+
+    def _parts(self) -> list[terminal.Part]:
+        parts: list[terminal.Part] = []
+        for track in self.tracks:
+            if rows := [row for row in self.leaderboard if row["track"] == track]:
+                title = "Both tracks" if track == BOTH else f"The {track} track"
+                count = f"{rows[0]['tasks']} task{'s' * (rows[0]['tasks'] > 1)}"
+                parts += [f"{title}, {count}: {_SCALES[track]}", list(map(_shown, rows))]
+        budget = (
+            "" if self.steps is None else f", with {self.steps:,} steps in place of its budgets"
+        )
+        parts.append(
+            f"Suite version {self.version}{budget}. Scores are clipped to 0 and 1. Intervals are "
+            "95% over seeds, stratified by task."
+        )
+        leaks: list[Row] = [
+            {"agent": name, "task": record.task.name, "runs": int(record.leaks.sum())}
+            for name, held in self.records.items()
+            for record in held
+            if record.leaks.any()
+        ]
+        for title, rows in {
+            "These runs failed, and count as 0": self.failures,
+            "These runs beat the upper bound, so something leaks to the policy": leaks,
+        }.items():
+            more = f"... and {len(rows) - _LISTED:,} more, which scores.csv lists"
+            parts += [title, rows[:_LISTED], more * (len(rows) > _LISTED)] if rows else []
+        return [*parts, *self.notes]
+
+
+def final_scores(held: Sequence[Record]) -> Floats:
+    """(seeds, tasks)"""
+    return np.column_stack([record.scores[:, -1] for record in held])
+
+
+def by_tag(held: Sequence[Record]) -> dict[str, tuple[int, Estimate]]:
+    """For each tag that occurs, its number of tasks and the mean score on them."""
+    tagged = {tag: found for tag in suite.TAGS if (found := _tagged(held, tag))}
+    return {tag: (len(own), aggregates.mean(final_scores(own))) for tag, own in tagged.items()}
+
+
+def _tagged(held: Sequence[Record], tag: str) -> list[Record]:
+    return [record for record in held if tag in record.task.tags]
+
+
+def _sampling(held: Sequence[Record]) -> dict[str, float]:
+    """The standard error that sampled returns give to the mean score."""
+    errors = np.concatenate([record.score_errors for record in held])
+    return {"standard_error": float(sampling_error(errors))}
+
+
+def _shown(row: Row) -> Row:
+    cells: dict[str, Any] = {"agent": row["agent"], "seeds": row["seeds"]}
+    cells["mean"] = terminal.interval(row, "mean", ".3f")
+    iqm = row if math.isnan(row["mean_low"]) else {**row, "seeds": 1}  # only the middle is equal
+    cells["interquartile mean"] = terminal.interval(iqm, "iqm", ".3f")
+    if "optimal" in row:
+        cells["optimal seeds"] = terminal.interval({**row, "seeds": 1}, "optimal", ".1%")
+    if row["standard_error"]:
+        cells["standard error of sampling"] = f"{row['standard_error']:.2g}"
+    if row["failed"]:
+        cells["failed runs"] = f"{row['failed']:,} of {row['seeds'] * row['tasks']:,}"
+    return cells
