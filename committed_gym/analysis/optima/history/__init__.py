@@ -9,17 +9,11 @@ from committed_gym._support import checks
 from committed_gym._support.progress import Progress
 from committed_gym.analysis.optima.history.findings import Budget
 from committed_gym.analysis.optima.history.methods import Methods
-from committed_gym.analysis.optima.history.problem import problem_of
 from committed_gym.analysis.optima.optimum import Optimum
 from committed_gym.analysis.solvers.clock import Clock
-from committed_gym.analysis.solvers.values import (
-    checked_horizon,
-    checked_model,
-    evaluate,
-    mdp_value,
-)
+from committed_gym.analysis.solvers.values import checked_horizon, checked_model
 from committed_gym.model import Model
-from committed_gym.policies.history import AT_RANDOM, HistoryPolicy
+from committed_gym.policies.history import HistoryPolicy
 
 __all__ = ["history_ceiling", "optimal_history"]
 
@@ -77,18 +71,12 @@ def history_ceiling(model: Model, horizon: int | None) -> Optimum:
 
 def _optimum(model: Model, horizon: int | None, gap: float | None, budget: Budget) -> Optimum:
     horizon = None if horizon is None else checked_horizon(horizon)
-    problem = problem_of(model)
-    unit = problem.unit
-    methods = Methods(problem, horizon, None if gap is None else gap / unit, budget)
+    methods = Methods(model, horizon, gap, budget)
+    unit = methods.problem.unit
     with Progress("best possible score", 1) as progress:
         found = methods.run(
             lambda low, high: progress.show(budget.spent, f"{low * unit:.6g} to {high * unit:.6g}")
         )
     policy = HistoryPolicy(model, found.graph)
     value, bound = float(found.lower * unit), float(max(found.lower, found.upper) * unit)
-    if value == math.inf and (model.reward < 0).any() and AT_RANDOM not in found.graph.action:
-        # A loop of beliefs that gains on average may hide a loop of states that loses for ever.
-        controller, bound = policy.controller(), mdp_value(model)
-        value = -math.inf if controller is None else evaluate(model, controller)
-        return Optimum(value, policy, value == bound, bound, budget.nodes)
     return Optimum(value, policy, bool(methods.met(found)), bound, budget.nodes)

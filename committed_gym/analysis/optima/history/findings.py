@@ -12,9 +12,7 @@ from committed_gym.policies.history import Graph
 #: The most bytes for the search's tables, and again for the list of beliefs.
 MEMORY = 10**9
 # This much work is done whatever the clock says, so that a small model always gets useful bounds.
-_GRACE = 1e7
-# The rest of the time is for putting the policy together.
-_USABLE = 0.97
+_GRACE = 1.5e7
 
 
 class Finding(NamedTuple):
@@ -43,6 +41,7 @@ class Budget:
     most_work: float = math.inf
     nodes: int = 0
     work: float = 0.0
+    reserved: float = 0.0  # seconds, for putting the policy together
 
     def __post_init__(self) -> None:
         self._seconds = self.clock.left
@@ -52,7 +51,8 @@ class Budget:
         """The share that is gone, of whichever limit is nearest."""
         time = 0.0
         if self.work > _GRACE and self._seconds < math.inf:
-            time = (1 - self.clock.left / self._seconds) / _USABLE if self._seconds else 1.0
+            left = self.clock.left - self.reserved - 0.01 * self._seconds
+            time = 1 - left / self._seconds if self._seconds else 1.0
         return max(time, self.nodes / self.most_nodes, self.work / self.most_work)
 
     @property

@@ -5,7 +5,6 @@ from collections import deque
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from committed_gym._support.checks import Floats, Ints
 from committed_gym._support.indexing import expand, groups_of, offsets_of, sums_by
@@ -15,8 +14,8 @@ from committed_gym.analysis.solvers.process import Process
 
 # Beliefs are the same if each chance agrees in all but the last 12 of its 52 bits.
 _NOISE = np.uint64(12)
-# A chance that has shrunk this far is about to become a false zero.
-_FAINT = 1e-250
+# Smaller chances are dropped, or evidence that piles up would make new beliefs without end.
+_FAINT = 1e-20
 _BATCH = 50_000  # edges
 
 
@@ -52,22 +51,24 @@ class Listing:
 
     Attributes:
         work: What it has spent.
+        dropped: The most chance that any belief has lost, as too faint to keep.
         failed: Whether the beliefs have proved too many.
     """
 
     def __init__(self, problem: Problem, horizon: int | None) -> None:
         self.problem, self.horizon = problem, math.inf if horizon is None else horizon
-        self.work, self.failed = 0.0, False
+        self.work, self.dropped, self.failed = 0.0, 0.0, False
         process, actions, states = problem.process, problem.n_actions, problem.root + 1
         # An *arrival* is an action, an observation and a next state. They are numbered in order.
         sight = problem.row % actions * problem.n_features + problem.seen
         arrivals, self._arrival = np.unique(sight * states + process.target, return_inverse=True)
         self._sight, self._target = np.divmod(arrivals, states)
         self._edges = process.offsets[::actions]
+        self._fanout = np.diff(self._edges)
         self._numbers: dict[int, int] = {}
         self._least: set[float] = set()
         self._queue: deque[tuple[int, _Beliefs]] = deque()
-        self._parts: list[tuple[NDArray[np.generic], ...]] = []
+        self._parts: list[tuple[Ints, Ints, Ints, Floats, Floats]] = []
         self._expanded = self._bytes = 0
         self._number(_certain(np.array([problem.root])), -1)
         if np.diff(process.offsets[:-actions]).max() <= 1 and states > 1000:
@@ -88,39 +89,22 @@ class Listing:
         """Expand the next batch."""
         depth, beliefs = self._next_batch(budget.most_nodes - budget.nodes - 1)
         process, actions, count = self.problem.process, self.problem.n_actions, len(beliefs[0]) - 1
-        owner = groups_of(beliefs.offsets)
-        entry, edge = expand(self._edges[beliefs.state], self._edges[beliefs.state + 1])
-        keys = owner[entry] * len(self._sight) + self._arrival[edge]
-        keys, merged = np.unique(keys, return_inverse=True)
-        mass = sums_by(merged, beliefs.chance[entry] * process.weight[edge])
-        parent, arrival = np.divmod(keys, len(self._sight))
-        sight = self._sight[arrival]
-        begins = np.ones(len(keys) + 1, dtype=bool)
-        begins[1:-1] = (parent[1:] != parent[:-1]) | (sight[1:] != sight[:-1])
-        offsets, child = np.flatnonzero(begins), begins[:-1].cumsum() - 1
-        weight = sums_by(child, mass)
-        if mass.min(initial=1) < _FAINT:
-            self.failed = True
-            return
-        children = _Beliefs(offsets, self._target[arrival], mass / weight[child])
-        target = self._number(children, depth + 1)
-        action, seen = np.divmod(sight[offsets[:-1]], self.problem.n_features)
-        choice = (self._expanded + parent[offsets[:-1]]) * actions + action
-        reward, leak = (
-            x.reshape(-1, actions)[beliefs.state] for x in (process.reward, process.leak)
-        )
+        parent, sight, weight, children = self._successors(beliefs)
+        target = self._number(self._cleaned(children), depth + 1)
+        action, seen = np.divmod(sight, self.problem.n_features)
+        choice = (self._expanded + parent) * actions + action
+        reward = process.reward.reshape(-1, actions)[beliefs.state]
+        leak = process.leak.reshape(-1, actions)[beliefs.state]
         terms = np.hstack([reward, np.abs(reward), leak]) * beliefs.chance[:, None]
         means = np.add.reduceat(terms, beliefs.offsets[:-1])
         self._parts.append((choice, seen, target, weight, means))
         self._expanded += count
         self._bytes += 100 * (len(choice) + count * actions)
         self.failed = self._bytes > MEMORY
-        work = 100_000 + 50 * len(edge) + 200 * len(choice) + 10 * terms.size
-        self.work, budget.work, budget.nodes = (
-            self.work + work,
-            budget.work + work,
-            budget.nodes + count,
-        )
+        edges = int(self._fanout[beliefs.state].sum())
+        work = 100_000 + 50 * edges + 300 * len(choice) + 10 * terms.size
+        self.work += work
+        budget.work, budget.nodes = budget.work + work, budget.nodes + count
 
     def mdp(self) -> BeliefMdp:
         """The complete list. The beliefs are numbered backwards, to put the root last."""
@@ -136,11 +120,34 @@ class Listing:
         process = Process(first, offsets, size - 1 - target[order], weight[order], leak, reward)
         return BeliefMdp(process, seen[order], gross, closed=not self._queue)
 
+    def _successors(self, beliefs: _Beliefs) -> tuple[Ints, Ints, Floats, _Beliefs]:
+        """Bayes' rule: each successor's parent, action and observation, weight, and belief."""
+        entry, edge = expand(self._edges[beliefs.state], self._edges[beliefs.state + 1])
+        keys = groups_of(beliefs.offsets)[entry] * len(self._sight) + self._arrival[edge]
+        keys, merged = np.unique(keys, return_inverse=True)
+        mass = sums_by(merged, beliefs.chance[entry] * self.problem.process.weight[edge])
+        parent, arrival = np.divmod(keys[mass > 0], len(self._sight))
+        sight, mass = self._sight[arrival], mass[mass > 0]
+        begins = np.ones(len(mass) + 1, dtype=bool)
+        begins[1:-1] = (parent[1:] != parent[:-1]) | (sight[1:] != sight[:-1])
+        offsets, child = np.flatnonzero(begins), begins[:-1].cumsum() - 1
+        weight = sums_by(child, mass)
+        children = _Beliefs(offsets, self._target[arrival], mass / weight[child])
+        return parent[offsets[:-1]], sight[offsets[:-1]], weight, children
+
+    def _cleaned(self, beliefs: _Beliefs) -> _Beliefs:
+        """Without the faint chances. They are too small to change a sum of the others."""
+        if (kept := beliefs.chance >= _FAINT).all():
+            return beliefs
+        owner, count = groups_of(beliefs.offsets), len(beliefs.offsets) - 1
+        self.dropped = max(self.dropped, float(sums_by(owner[~kept], beliefs.chance[~kept]).max()))
+        return _Beliefs(offsets_of(owner[kept], count), beliefs.state[kept], beliefs.chance[kept])
+
     def _next_batch(self, most: float) -> tuple[int, _Beliefs]:
         depth, beliefs = self._queue.popleft()
         size = len(beliefs.offsets) - 1
         if size > 1:
-            cost = self._edges[beliefs.state + 1] - self._edges[beliefs.state] + 1
+            cost = self._fanout[beliefs.state] + 1
             fitting = np.searchsorted(cost.cumsum()[beliefs.offsets[1:] - 1], _BATCH)
             if (count := int(max(1, min(fitting, most)))) < size:
                 offsets, state, chance = beliefs

@@ -7,32 +7,39 @@ from collections.abc import Callable
 from committed_gym.analysis.optima.history.exact import solve
 from committed_gym.analysis.optima.history.findings import Budget, Finding, blind
 from committed_gym.analysis.optima.history.listing import Listing
-from committed_gym.analysis.optima.history.problem import Problem
+from committed_gym.analysis.optima.history.problem import geometric, problem_of
 from committed_gym.analysis.optima.history.search import Search
 from committed_gym.analysis.solvers.clock import OutOfTimeError
 from committed_gym.analysis.solvers.tolerance import ROUNDING
+from committed_gym.analysis.solvers.values import evaluate
+from committed_gym.model import Model
+from committed_gym.policies.history import HistoryPolicy
 
 #: The default gap, as a share of the expected discounted sum of |reward|.
 GAP = 1e-6
 # The listing's head start, in units of work: for any model, and for one that looks promising.
-_GLANCE, _HEAD_START = 6e6, 3e9
+_GLANCE, _HEAD_START = 8e6, 3e9
 # Steps past the horizon that weigh less than this are first allowed for, rather than cut off.
 _LIGHT = 1e-4
+# The most pairs of a node and a state on which a policy is evaluated.
+_JOINT = 2_000_000
 
 
 class Methods:
-    """Narrows the bounds on one problem. All numbers are in the problem's unit.
+    """Narrows the bounds on one model. All numbers are in the problem's unit.
 
     Attributes:
         best: The best policy and bounds, apart from those of a search that is under way.
     """
 
     def __init__(
-        self, problem: Problem, horizon: int | None, gap: float | None, budget: Budget
+        self, model: Model, horizon: int | None, gap: float | None, budget: Budget
     ) -> None:
-        self.problem, self.horizon, self.gap, self.budget = problem, horizon, gap, budget
-        low, high = problem.range_within(math.inf if horizon is None else horizon)
-        self.best = Finding(blind(), min(low, 0.0), max(high, 0.0))
+        problem = problem_of(model)
+        self.model, self.problem, self.horizon, self.budget = model, problem, horizon, budget
+        self.gap = None if gap is None else gap / problem.unit
+        self._lowest, self._highest = problem.range_within(horizon or math.inf)
+        self.best = Finding(blind(), self._lowest, self._highest)
         budget.work += 150 * len(problem.seen)
         self._listing = Listing(problem, horizon) if budget.spent < 1 else None
 
@@ -80,7 +87,23 @@ class Methods:
         if listing.complete or listing.failed:
             self._listing = None
         if listing.complete:
-            self.best = self.best.joined(solve(listing.mdp(), self.horizon, self.budget))
+            found = solve(listing.mdp(), self.horizon, self.budget)
+            self.best = self.best.joined(self._vouched_for(found, listing.dropped))
+
+    def _vouched_for(self, found: Finding, dropped: float) -> Finding:
+        """What is true of the model, given what is true of the list of beliefs."""
+        problem, steps = self.problem, self.horizon or math.inf
+        if self.horizon is not None or problem.survival < 1:
+            span = self._highest - self._lowest
+            error = dropped * geometric(problem.survival, steps) * span
+            return found._replace(lower=found.lower - error, upper=found.upper + error)
+        # With no end, the faintest chance of losing for ever is worth -inf. And a loop of beliefs
+        # that gains on average may hide such a loop of states.
+        if not dropped and (found.lower < math.inf or self._lowest == 0):
+            return found
+        controller = HistoryPolicy(self.model, found.graph).controller(_JOINT // (problem.root + 1))
+        earned = -math.inf if controller is None else evaluate(self.model, controller)
+        return found._replace(lower=earned / problem.unit, upper=math.inf)
 
     def _search(self, horizon: int | None, show: Callable[[float, float], None]) -> None:
         if self._over(self.best):

@@ -52,7 +52,7 @@ class Problem:
     def range_within(self, steps: float) -> tuple[float, float]:
         """Crude limits on the return of `steps` steps, which may be inf, from any state."""
         rewards, weight = self.process.reward, geometric(self.survival, steps)
-        low, high = float(rewards.min()), float(rewards.max())
+        low, high = float(rewards.min(initial=0)), float(rewards.max(initial=0))
         return low and low * weight, high and high * weight
 
 

@@ -7,15 +7,15 @@ import numpy as np
 
 from committed_gym._support.checks import Ints
 from committed_gym._support.compiled import jit
-from committed_gym._support.indexing import expand, offsets_of
 from committed_gym.analysis.optima.history import findings
 from committed_gym.analysis.optima.history.findings import Budget
 from committed_gym.analysis.optima.history.layout import layout_of
 from committed_gym.analysis.optima.history.problem import Problem
 from committed_gym.analysis.optima.history.shelves import cell, prune
-from committed_gym.analysis.optima.history.start import inform, start_within, start_without_horizon
+from committed_gym.analysis.optima.history.start import inform, start_of
 from committed_gym.analysis.optima.history.tables import (
     EDGES,
+    LINKS,
     NODES,
     OWNER,
     PLANS,
@@ -48,10 +48,7 @@ class Search:
         self.layout, order, steps = layout_of(problem, horizon, affordable)
         budget.work += 200 * len(problem.seen) + 2000 * len(self.layout.stages)
         budget.check()
-        if horizon is None:
-            start = start_without_horizon(problem, order, budget)
-        else:
-            start = start_within(problem, self.layout, horizon - steps, budget)
+        start = start_of(problem, self.layout, order, (horizon or math.inf) - steps, budget)
         self.tables = tables_for(self.layout, start.corners, start.floors)
         self.scratch = scratch_for(self.layout, problem.n_actions)
         worst = np.minimum.reduceat(start.floors, self.layout.stages.corner)
@@ -86,6 +83,7 @@ class Search:
         self._tidy(run.steps - steps, tables.used[NODES] - nodes)
         budget.work += self.work - work
         budget.nodes += int(run.backups) - backups
+        budget.reserved = 2e-8 * tables.used[LINKS] + 1e-7 * tables.used[PLANS]
         if run.backups:
             lower, upper = float(tables.nodes[0].lower), float(tables.nodes[0].upper)
             if upper - lower < self.gap or tables.used[NODES] > nodes:
@@ -101,17 +99,9 @@ class Search:
         root = int(
             tables.vectors[cell(shelf, 1 + OWNER, best)]
         )  # the root is its stage's one state
-        order, number = _reached(tables.plans[: tables.used[PLANS]], tables.links, root)
-        plans = tables.plans[order]
-        rule, link = expand(plans.link, plans.link + plans.branches)
-        return Graph(
-            first=np.arange(len(order) + 1),
-            since=np.zeros(len(order), dtype=np.int64),
-            action=plans.action.astype(np.int64),
-            offsets=offsets_of(rule, len(order)),
-            seen=self.layout.seen[link + (plans.branch - plans.link)[rule]],
-            target=number[tables.links[link]],
-        )
+        plans = tables.plans[: tables.used[PLANS]]
+        action, *links = _reached(plans, tables.links, self.layout.seen, root)
+        return Graph(np.arange(len(action) + 1), np.zeros_like(action), action, *links)
 
     def _inform(self, allowed: int) -> None:
         """Give the fast informed bound a share of the work: most of it while that still moves."""
@@ -131,7 +121,9 @@ class Search:
         if new_nodes < _FEW_NEW * steps:
             run.slack = max(run.slack * 0.8, 1e-9)
         elif new_nodes > _MANY_NEW * steps:
-            run.slack = min(run.slack * 1.25, 0.2)
+            run.slack *= 1.25
+        # What short cuts lose adds up along a path.
+        run.slack = min(run.slack, 0.2, 10 / max(run.usual_length, 1))
         if run.work > 3 * self._epoch_at:
             run.epoch, self._epoch_at = run.epoch + 1, run.work
         if self._new_vectors() > 2 * self._pruned_at + 64:
@@ -144,17 +136,21 @@ class Search:
 
 
 @jit
-def _reached(plans: Any, links: Shorts, root: int) -> tuple[Ints, Ints]:
-    """The plans that `root` leads to, with heirs in place of the others, and each plan's place."""
+def _reached(plans: Any, links: Shorts, seen: Ints, root: int) -> tuple[Ints, Ints, Ints, Ints]:
+    """The actions and links of the plans that `root` leads to, with heirs in place of the rest."""
     for index in range(len(plans) - 1, -1, -1):
         plans[index].heir = plans[plans[index].heir].heir
     order, number = np.zeros(len(plans), np.int64), np.zeros(len(plans), np.int64)
-    order[0], head, tail = plans[root].heir, 0, 1
+    action, offsets = np.zeros(len(plans), np.int64), np.zeros(len(plans) + 1, np.int64)
+    # Pages that are never written cost nothing.
+    shown, target = np.empty(len(links), np.int64), np.empty(len(links), np.int64)
+    order[0], head, tail, end = plans[root].heir, 0, 1, 0
     while head < tail:
-        plan, head = plans[order[head]], head + 1
-        for link in range(plan.link, plan.link + plan.branches):
-            heir = plans[links[link]].heir
-            if number[heir] == 0:
+        plan = plans[order[head]]
+        for i in range(plan.branches):
+            heir = plans[links[plan.link + i]].heir
+            if number[heir] == 0 and heir != order[0]:
                 number[heir], order[tail], tail = tail, heir, tail + 1
-            number[links[link]] = number[heir]
-    return order[:tail], number
+            shown[end], target[end], end = seen[plan.branch + i], number[heir], end + 1
+        action[head], offsets[head + 1], head = plan.action, end, head + 1
+    return action[:tail], offsets[: tail + 1], shown[:end], target[:end]

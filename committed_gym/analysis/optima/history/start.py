@@ -1,5 +1,6 @@
 """The bounds from which the search starts: blind plans below, the fast informed bound above."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,9 @@ from committed_gym.analysis.optima.history.layout import Layout
 from committed_gym.analysis.optima.history.problem import Problem
 from committed_gym.analysis.solvers.chains import chain_of, state_values
 from committed_gym.analysis.solvers.control import Solver
+
+# Linear solves give the first bounds if the states are few, or if iterating would be slow.
+_FEW_STATES, _SLOW = 5000, 0.999
 
 
 class Start(NamedTuple):
@@ -27,8 +31,31 @@ class Start(NamedTuple):
     infinite: float | None = None
 
 
-def start_without_horizon(problem: Problem, order: Ints, budget: Budget) -> Start:
-    """The values with the state in view, and those of the blind plans."""
+def start_of(problem: Problem, layout: Layout, order: Ints, beyond: float, budget: Budget) -> Start:
+    """The first bounds, for a horizon that lies `beyond` steps after the last stages, or inf."""
+    endless = beyond == math.inf
+    if endless and (len(order) <= _FEW_STATES or problem.survival > _SLOW):
+        return _solved(problem, order, budget)
+    stages, (low, high) = layout.stages, problem.range_within(beyond)
+    shape = (int(stages.states.sum()), problem.n_actions)
+    corners, floors = np.full(shape, high if endless else np.inf), np.full(shape, low)
+    corners[np.repeat(stages.last > 0, stages.states)] = high
+    # Within a horizon one pass is exact. With none, each pass leaves valid bounds.
+    passes = math.log(1e-4) / math.log(max(problem.survival, 0.5)) if endless else 1
+    until = budget.work + min(budget.affordable / 4, 2e9)
+    for _ in range(math.ceil(passes)):
+        stage = len(stages)
+        while stage:
+            budget.check()
+            stage, _, work = inform(layout, corners, floors, stage, 2 * 10**7)
+            budget.work += work
+        if budget.work > until or (endless and budget.spent > 0.8):
+            break
+    return Start(corners, floors)
+
+
+def _solved(problem: Problem, order: Ints, budget: Budget) -> Start:
+    """The exact values with the state in view, and those of the blind plans."""
     process, actions = problem.process, problem.n_actions
     solver = Solver(process)
     corners = solver.action_values(solver.solve(solver.everything).values)
@@ -38,27 +65,12 @@ def start_without_horizon(problem: Problem, order: Ints, budget: Budget) -> Star
     for column, plan in enumerate(plans):
         budget.check()
         floors[:, column] = state_values(chain_of(process, np.tile(plan, len(order))), 0)[0][order]
+    budget.work += 100 * (len(problem.seen) + corners.size)
     floors[np.isnan(floors)] = -np.inf
     size = 1 + np.abs(corners[np.isfinite(corners)]).max(initial=0)
     finite = np.nan_to_num(corners, nan=size, posinf=2 * size, neginf=-1e6 * size)
     infinite = -np.inf if corners[-1] == -np.inf else None if (corners < np.inf).all() else np.inf
     return Start(finite.reshape(-1, actions)[order], floors, infinite)
-
-
-def start_within(problem: Problem, layout: Layout, beyond: int, budget: Budget) -> Start:
-    """The bounds within a horizon that lies `beyond` steps after the last stages."""
-    stages, (low, high) = layout.stages, problem.range_within(beyond)
-    if beyond:  # an episode may end sooner, and miss those rewards
-        low, high = min(low, 0), max(high, 0)
-    shape = (int(stages.states.sum()), problem.n_actions)
-    corners, floors = np.full(shape, np.inf), np.full(shape, float(low))
-    corners[np.repeat(stages.last > 0, stages.states)] = high
-    stage = len(stages)
-    while stage:
-        budget.check()
-        stage, _, work = inform(layout, corners, floors, stage, 2 * 10**7)
-        budget.work += work
-    return Start(corners, floors)
 
 
 @jit

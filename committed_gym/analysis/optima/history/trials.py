@@ -127,6 +127,8 @@ def _descend(layout: Layout, tables: Tables, at: Scratch, index: int, action: in
         run.descending = False
         if run.errand != _CORNER:
             run.stakes += (run.gross - run.stakes) / 8
+        if run.errand == _DEEP:
+            run.usual_length += (run.length - run.usual_length) / 4
         return
     edge = edges[chosen]
     run.reach, run.steps = run.reach * edge.chance, run.steps + 1
