@@ -12,8 +12,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from committed_agents import score
 from committed_gym import Model, ModelEnv, analysis, model_of
-from committed_gym.analysis.optima.history import findings, history_ceiling, methods
+from committed_gym.analysis.optima.history import findings, history_ceiling, layout, methods, start
 from committed_gym.policies.history import AT_RANDOM, HistoryPolicy
 from random_models import awkward_model, random_model
 
@@ -21,12 +22,12 @@ solve = functools.partial(analysis.optimal_history, seconds=None)
 seeds = st.integers(0, 10**6)
 
 
-def tiger(discount=0.95, scale=1.0):
+def tiger(discount=0.95):
     def step(state, action):
         side, _ = state
         if action == "listen":
-            return [(1.0, (side, True), -scale, False)]
-        reward = scale * (-100 if action == side else 10)
+            return [(1.0, (side, True), -1, False)]
+        reward = -100 if action == side else 10
         return [(0.5, (behind, False), reward, False) for behind in ("left", "right")]
 
     def observe(state):
@@ -34,8 +35,8 @@ def tiger(discount=0.95, scale=1.0):
         other = "left" if side == "right" else "right"
         return {side: 0.85, other: 0.15} if listened else "nothing"
 
-    start = {("left", False): 0.5, ("right", False): 0.5}
-    return Model.from_dynamics(start, step, observe, ["listen", "left", "right"], discount)
+    first = {("left", False): 0.5, ("right", False): 0.5}
+    return Model.from_dynamics(first, step, observe, ["listen", "left", "right"], discount)
 
 
 def dense(model):
@@ -193,8 +194,37 @@ def test_a_horizon_too_long_to_count_down_is_extrapolated():
 
 
 def test_stages_that_stop_short_of_the_horizon_still_give_bounds():
-    found = history_ceiling(tiger(discount=1.0), 10**8)
-    assert -(10**10) <= found.value <= 10**8 <= found.upper_bound <= 10**9
+    model = noisy_model(1, ending=0.02)
+    found, endless = history_ceiling(model, 10**8), solve(model, gap=1e-3)
+    assert found.value - 1e-9 <= endless.upper_bound
+    assert endless.value <= found.upper_bound + 1e-9
+
+
+def test_tiger_with_no_discount_gains_for_ever():
+    found = solve(tiger(discount=1.0))
+    assert (found.value, found.certified) == (math.inf, True)
+
+
+def test_a_chance_too_faint_to_list_can_still_lose_for_ever():
+    """Waiting makes it ever likelier that leaving is safe, but never sure."""
+    trap = [[(1.0, 2, -1.0, False)]] * 2
+    unsafe = [[(0.01, 0, 0.0, False), (0.99, 1, 0.0, False)], trap[0]]
+    safe = [[(1.0, 1, 0.0, False)], [(1.0, 1, 1.0, True)]]
+    model = Model.from_table([unsafe, safe, trap], start=[1, 0, 0], features=[0, 0, 0])
+    assert solve(model, nodes=1000).value == 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_ways_of_large_models_agree_with_those_of_small_ones(seed, monkeypatch):
+    model = random_model(seed, states=12, features=5, ending=0, discount=0.8)
+    small = solve(model, gap=1e-4)
+    monkeypatch.setattr(start, "_FEW_STATES", 0)
+    monkeypatch.setattr(layout, "_PASSES", (1, 0))
+    monkeypatch.setattr(methods.Methods, "_listing_is_due", lambda *_: False)
+    large = solve(model, gap=1e-4)
+    assert large.certified
+    assert max(small.value, large.value) <= min(small.upper_bound, large.upper_bound) + 1e-10
+    assert earned(model, large.policy, 120) >= large.value - 1e-9
 
 
 def test_hidden_rewards_that_cancel_are_not_a_free_loop():
@@ -215,6 +245,11 @@ def test_simulation_bears_out_the_floor():
         returns.append(total)
     error = 4 * np.std(returns) / math.sqrt(len(returns))
     assert found.value - error <= np.mean(returns) <= found.upper_bound + error
+
+
+def test_score_takes_the_policy():
+    env = gym.make("committed_gym/TMaze-v0")
+    assert score(solve(model_of(env)).policy, env) == pytest.approx(3)
 
 
 def test_the_policy_is_saved_with_its_model(tmp_path):

@@ -28,7 +28,8 @@ STAGE = np.dtype(
     ]
 )
 
-_MOST_PASSES = 3_000_000  # over edges, in the search for blocks
+# The search for blocks may make this many passes, and more until it has met this many edges.
+_PASSES = 4, 3_000_000
 
 
 class Layout(NamedTuple):
@@ -112,7 +113,7 @@ def _blocks(problem: Problem) -> Ints:
     state, action = np.divmod(problem.row, problem.n_actions)
     size, target = problem.root + 1, problem.process.target
     sight, block, count = action * problem.n_features + problem.seen, np.arange(size), size
-    for _ in range(max(4, _MOST_PASSES // (len(target) + 10_000))):
+    for _ in range(max(_PASSES[0], _PASSES[1] // (len(target) + 10_000))):
         keys = block[state] * (problem.n_actions * problem.n_features) + sight
         block, before = _linked(keys, block[target], count)[block], count
         if (count := block.max() + 1) == before:
