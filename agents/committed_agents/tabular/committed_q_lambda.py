@@ -4,69 +4,133 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from committed_agents.tabular import escape, traces
+from committed_agents.tabular import patience, trials
 from committed_agents.tabular.agent import TabularAgent
 from committed_agents.tabular.choices import epsilon_greedy, highest
 from committed_agents.tabular.now import Now
 from committed_agents.tabular.schedules import Decay, Schedule, check_schedule
 from committed_agents.tabular.tables import Entries, Tables
 from committed_gym._support import checks
+from committed_gym.policies import TablePolicy
+
+#: It learns from this many holds at a time, or from fewer when the episode ends.
+RECENT = 12
+#: A pair's step size has halved once its error has changed sign this often (Kesten 1958).
+SETTLING = 5.0
+#: The weight of a hold whose feature was entered by an exploratory action.
+DETOUR = 0.2
+
+# For each pair: Q, its errors' changes of sign and last sign, and whether it was met on no detour.
+_PAIR = {"q": float, "flips": float, "sign": np.int8, "direct": bool}
+# For each recent hold: its pair, where it led, its reward and discount, and how it came about.
+_HOLD = {"z": int, "u": int, "next_z": int, "r": float, "gamma": float, "greedy": bool, "off": bool}
 
 
 @dataclass(frozen=True)
 class CommittedQLambda(TabularAgent):
-    """Commits as `CommittedQ` does, but learns once for each hold, and with traces.
+    """The learner to try first. It commits as `CommittedQ` does, but learns once for each hold.
+
+    A *hold* is the steps for which one action is kept. Each moves its Q toward Watkins' λ-return
+    over the holds that follow. Some episodes are trials of the greedy policy, and once a trial has
+    shown a newer policy to be worse than an older one, the best so far is the one it reports.
 
     Args:
-        trace_decay: λ, the share of a hold's error that reaches the hold before it.
-        step_size: The step size α: a number, a `Decay` or a `PowerDecay`.
+        trace_decay: λ: 0 trusts the next Q alone, and 1 the rewards that really followed.
+        step_size: The least step size: a number, a `Decay` or a `PowerDecay`. Each pair starts
+            at 1, and comes down to this as its errors change sign.
         epsilon: The chance of a uniform action, in the same forms.
+        trial_share: The most of all steps that go to trials. With 0 it reports Q's greedy policy.
         discount: By default the env's own discount, or 0.99 if it has none.
+
+    >>> from committed_agents import train
+    >>> bool(train(CommittedQLambda(), "Corridor-v0", steps=2000, seeds=10).optimal[:, -1].all())
+    True
     """
 
     trace_decay: float = 0.9
-    step_size: Schedule = Decay(0.1, 0.01)
-    epsilon: Schedule = Decay(0.2, 0.02)
+    step_size: Schedule = Decay(0.05, 0.003)
+    epsilon: Schedule = Decay(0.4, 0.1)
+    trial_share: float = 0.25
     discount: float | None = None
 
     def tables(self, observations: int, actions: int) -> Entries:
-        """Q, its traces, the escape rule's marks, and the hold that is under way."""
+        """Q and its step sizes, the hold under way, the recent holds, and the two rules' tables."""
         shape = observations, actions
-        hold = {"action": 0, "held": 0, "paid": 0.0, "weight": 1.0}
-        marks = np.full(shape, escape.UNKNOWN)
-        return {"q": np.zeros(shape), "marks": marks} | hold | traces.empty(observations)
+        values = {name: np.zeros(shape, kind) for name, kind in _PAIR.items()}
+        hold = {"action": 0, "held": 0, "paid": 0.0, "weight": 1.0, "detour": False}
+        recent = {name: np.zeros(RECENT, kind) for name, kind in _HOLD.items()} | {"n_holds": 0}
+        return values | hold | recent | patience.empty(shape) | trials.empty(shape)
 
     def act(self, tables: Tables, observation: int, now: Now) -> int:
-        """The action that is held, or else a new one."""
+        """The action that is held, or else the one on trial, or else an ε-greedy one."""
         if tables.held:
             return tables.action  # type: ignore[no-any-return]
-        values = tables.q[observation]
-        action = epsilon_greedy(values, now.random() < now.value(self.epsilon), now.random())
-        if now.first or values[action] < highest(values):
-            tables.traced = 0
-        return action
+        trials.meet(tables, observation)
+        if now.first:
+            trials.begin(tables, self.trial_share, now)
+        values, explore = tables.q[observation], now.random() < now.value(self.epsilon)
+        if tables.on_trial != trials.NONE:
+            values, explore = tables.copies[tables.on_trial, observation], False
+        return epsilon_greedy(values, explore, now.random())
 
     def update(
         self, tables: Tables, observation: int, action: int, reward: float, following: int, now: Now
     ) -> None:
-        """Add the step to the hold, and learn if that is over."""
+        """Add the step to the hold. If that is over, note it, and now and then learn."""
+        if tables.on_trial != trials.NONE:
+            trials.note(tables, reward, now)
         tables.action, tables.held = action, tables.held + 1
         tables.paid += tables.weight * reward
-        tables.weight *= now.discount
-        left = now.terminated or following != observation
-        tables.marks[observation, action], lets_go = escape.advance(
-            tables.marks[observation, action], tables.held, left, now.truncated, now.horizon
-        )
-        if left or now.truncated or lets_go:
-            future = 0.0 if now.terminated else tables.weight * highest(tables.q[following])
-            error = tables.paid + future - tables.q[observation, action]
-            change = now.value(self.step_size) * error
-            traces.spread(tables, observation, action, change, tables.weight * self.trace_decay)
-            tables.held, tables.paid, tables.weight = 0, 0.0, 1.0
+        tables.weight *= 0.0 if now.terminated else now.discount
+        probing = patience.note(tables, observation, action, reward, now)
+        left, ended = now.terminated or following != observation, now.terminated or now.truncated
+        if left:
+            patience.extend(tables, observation, action)
+            if probing:  # what was learned from shorter holds was not the whole story
+                tables.flips[observation, action], tables.direct[observation, action] = 0, False
+        elif not patience.runs_out(tables, observation, action, reward, now):
+            return
+
+        i, greedy = tables.n_holds, tables.q[observation, action] == highest(tables.q[observation])
+        tables.z[i], tables.u[i], tables.next_z[i] = observation, action, following
+        tables.r[i], tables.gamma[i] = tables.paid, tables.weight
+        tables.greedy[i], tables.off[i] = greedy, tables.detour
+        tables.held, tables.paid, tables.weight, tables.n_holds = 0, 0.0, 1.0, i + 1
+        if left or ended:
+            tables.detour = not (greedy or ended)
+        if ended or tables.n_holds == RECENT:
+            self.replay(tables, now)
+
+    def replay(self, tables: Tables, now: Now) -> None:
+        """Go back through the recent holds, and move each one's Q toward its λ-return."""
+        q, target, last = tables.q, 0.0, tables.n_holds - 1
+        for i in range(last, -1, -1):
+            z, u, next_z = tables.z[i], tables.u[i], tables.next_z[i]
+            # A table never lets go of an action within a feature, so there it follows itself.
+            future = q[z, u] if next_z == z else highest(q[next_z])
+            if i < last and tables.greedy[i + 1] and (next_z != z or tables.u[i + 1] == u):
+                future += self.trace_decay * (target - future)
+            target = tables.r[i] + tables.gamma[i] * future
+            self.move(tables, z, u, target - q[z, u], tables.off[i], now)
+        tables.n_holds = 0
+
+    def move(self, tables: Tables, z: int, u: int, error: float, detour: bool, now: Now) -> None:
+        """Change one Q. The greedy policy's own ways into a feature count most."""
+        minor, sign = detour and tables.direct[z, u], int(error > 0) - int(error < 0)
+        if not minor:
+            tables.flips[z, u] += sign != 0 and sign != tables.sign[z, u]
+            tables.sign[z, u], tables.direct[z, u] = sign, not detour
+        own = SETTLING / (SETTLING + max(tables.flips[z, u] - 1, 0.0))
+        tables.q[z, u] += (DETOUR if minor else 1.0) * max(now.value(self.step_size), own) * error
+
+    def policy(self, tables: Tables) -> TablePolicy:
+        """Greedy in Q, or in the champion if Q has ever lost a race."""
+        return TablePolicy(tables.copies[tables.champion] if tables.defended else tables.q)
 
     def __post_init__(self) -> None:
         checks.real("trace_decay", self.trace_decay, 0, 1)
         check_schedule("step_size", self.step_size)
         check_schedule("epsilon", self.epsilon)
+        checks.real("trial_share", self.trial_share, 0, 1)
         if self.discount is not None:
             checks.real("discount", self.discount, 0, 1)

@@ -72,7 +72,8 @@ class QLearning(TabularAgent):
             if mark != escape.FREE:
                 mark, lets_go = escape.advance(mark, held, left, now.truncated, now.horizon)
                 tables.marks[observation, action] = mark
-            if left or now.truncated or lets_go:
+            # In an env that never truncates, no hold may last for ever.
+            if left or now.truncated or lets_go or (self.escape and held >= now.horizon):
                 tables.held, tables.weight = 0, 1.0
             else:
                 tables.action, tables.held = action, held
