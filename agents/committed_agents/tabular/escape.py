@@ -4,6 +4,9 @@ Each (feature, action) pair has a mark. A pair that has never yet changed the ob
 terminated, and has now been held for half the horizon, is marked stuck with n = 1. A stuck pair is
 held for one step, or for n steps when n is a power of two, and then n grows by one. One observed
 change or termination clears the mark for good.
+
+A table that chooses a stuck pair never gets away, so its Q moves toward its reward for ever. With
+the usual target it would stay just below the best Q of its feature, and win whenever that dips.
 """
 
 import numpy as np
@@ -19,6 +22,11 @@ def advance(mark: int, held: int, left: bool, truncated: bool, horizon: int) -> 
     hold = mark if mark & (mark - 1) == 0 else 1
     release = (mark != FREE) & (held >= (hold if stuck else (horizon + 1) >> 1))
     return FREE if left else mark + (release | (stuck & truncated)), release
+
+
+def for_ever(discount: float, horizon: int) -> float:
+    """What a reward of 1 at every step adds up to."""
+    return 1 / (1 - discount) if discount < 1 else float(horizon)
 
 
 def may_stick(model: Model, horizon: int) -> bool:

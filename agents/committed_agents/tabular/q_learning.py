@@ -63,15 +63,18 @@ class QLearning(TabularAgent):
     ) -> None:
         """Lines 5 and 6, and the test of line 9."""
         future = 0.0 if now.terminated else now.discount * highest(tables.q[following])
-        error = reward + future - tables.q[observation, action]
+        target, held, lets_go = reward + future, tables.held + 1, False
+        left = now.terminated or following != observation
+        mark = tables.marks[observation, action] if self.committed and self.escape else escape.FREE
+        if mark != escape.FREE:  # our escape from walls, which the paper does not need
+            if mark > escape.UNKNOWN and not left:
+                target = reward * escape.for_ever(now.discount, now.horizon)
+            mark, lets_go = escape.advance(mark, held, left, now.truncated, now.horizon)
+            tables.marks[observation, action] = mark
+        error = target - tables.q[observation, action]
         tables.q[observation, action] += now.value(self.step_size) * tables.weight * error
 
         if self.committed:
-            held, left, lets_go = tables.held + 1, now.terminated or following != observation, False
-            mark = tables.marks[observation, action] if self.escape else escape.FREE
-            if mark != escape.FREE:
-                mark, lets_go = escape.advance(mark, held, left, now.truncated, now.horizon)
-                tables.marks[observation, action] = mark
             # In an env that never truncates, no hold may last for ever.
             if left or now.truncated or lets_go or (self.escape and held >= now.horizon):
                 tables.held, tables.weight = 0, 1.0
