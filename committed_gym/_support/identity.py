@@ -74,6 +74,8 @@ class Hasher:
             return _code(value, None)
         if _is_global_generator(value):
             return ["random", value.__name__]
+        if _is_unseeded(value):
+            return [type(value)]
         if isinstance(value, FunctionType):
             return self._function(value)
         if isinstance(value, MethodType):
@@ -244,3 +246,10 @@ def _is_global_generator(value: Any) -> bool:
     name = getattr(value, "__name__", None) if callable(value) else None
     modules = random, sys.modules.get("numpy.random")
     return isinstance(name, str) and any(getattr(m, name, None) is value for m in modules)
+
+
+def _is_unseeded(value: Any) -> bool:
+    """Whether this is like `default_rng()`, whose 128 bits from the system are nobody's choice."""
+    seeds = value.bit_generator.seed_seq if isinstance(value, np.random.Generator) else None
+    entropy = getattr(seeds, "entropy", None)
+    return isinstance(entropy, int) and entropy.bit_length() > 96

@@ -30,6 +30,7 @@ class Agent(Base):
     kind = "x"
     def __init__(self, size):
         self.weights, self.lock, self.me = np.ones(size), threading.Lock(), self
+        self.rng = np.random.default_rng()
         self.shape = functools.partial(lambda x, k: x * k * size, k=3)
 agent = Agent(4)
 """
@@ -50,6 +51,7 @@ def of_script(text):
         ('kind = "x"', 'kind = "y"'),
         ("Agent(4)", "Agent(5)"),
         ("np.ones(size)", "np.ones(size, int)"),
+        ("default_rng()", "default_rng(0)"),
         ("k=3", "k=3.0"),
         ("random as draw", "getrandbits as draw"),
         ("Agent(4)", "Agent(4); agent.weights[3] = 0"),

@@ -53,11 +53,20 @@ class Outputs:
             file.write(content)
         self.files.append(path)
 
+    def keep_earlier(self, *writers: Writer) -> None:
+        """Move the earlier files to a folder of their own, unless they hold what these write."""
+        marks = {mark for _, mark in self._ours}
+        if all(_mark(content_of("file", writer)) in marks for writer in writers):
+            return
+        folder = _free(self._folder / "earlier" / "results")
+        for path in self._earlier():
+            folder.mkdir(parents=True, exist_ok=True)
+            path.rename(folder / path.name)
+
     def finish(self) -> None:
         """Remove what earlier runs wrote and this one did not, as it would mislead."""
-        for path in set(self._folder.iterdir()) - set(self.files):
-            if any(name == path.name for name, _ in self._ours) and self._is_ours(path):
-                path.unlink()
+        for path in set(self._earlier()) - set(self.files):
+            path.unlink()
         self._ours = {(path.name, _mark(path.read_bytes())) for path in self.files}
         self._save()
 
@@ -68,6 +77,10 @@ class Outputs:
             f"{path.name} is not from this command, so it is left alone" for path in self.spared
         ]
         return "\n".join(lines)
+
+    def _earlier(self) -> list[Path]:
+        names = {name for name, _ in self._ours}
+        return [p for p in self._folder.iterdir() if p.name in names and self._is_ours(p)]
 
     def _is_ours(self, path: Path, *same: str) -> bool:
         mark = _mark(path.read_bytes()) if path.is_file() and not path.is_symlink() else ""
@@ -107,8 +120,11 @@ def free_stem(folder: Path, name: str, endings: Sequence[str], same: bytes | Non
 
 def set_aside(path: Path, ending: str) -> Path:
     """Move a file to a free name with another ending."""
-    names = _numbered(path.with_suffix(ending), "-")
-    return path.rename(next(name for name in names if not os.path.lexists(name)))
+    return path.rename(_free(path.with_suffix(ending)))
+
+
+def _free(path: Path) -> Path:
+    return next(name for name in _numbered(path, "-") if not os.path.lexists(name))
 
 
 def _numbered(path: Path, joint: str) -> Iterator[Path]:

@@ -179,8 +179,10 @@ def _write(
     from committed_gym.drawing.figures import save
 
     outputs = Outputs(store.folder, "benchmark")
-    for name, rows in result.tables().items():
-        outputs.write(f"{name}.csv", functools.partial(write_csv, rows=rows))
+    tables = {name: functools.partial(write_csv, rows=r) for name, r in result.tables().items()}
+    outputs.keep_earlier(*tables.values())
+    for name, writer in tables.items():
+        outputs.write(f"{name}.csv", writer)
     outputs.write("leaderboard.tex", result.to_latex)
     for name, figure in figures(result, np.array(PERCENTS) / 100):
         for ending in ("png", "pdf"):

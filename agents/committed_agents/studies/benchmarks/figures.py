@@ -117,7 +117,14 @@ def _tidy(ax: Axes, track: str, agents: _Track) -> None:
 
 
 def _point(ax: Axes, estimate: Estimate, place: float, color: str) -> None:
-    ax.plot([estimate.low, estimate.high], [place, place], color=color, lw=4, alpha=0.4)
+    ax.plot(
+        [estimate.low, estimate.high],
+        [place, place],
+        color=color,
+        lw=4,
+        alpha=0.4,
+        solid_capstyle="butt",
+    )
     ax.plot(estimate.value, place, "o", color=color, markersize=4)
 
 

@@ -84,7 +84,7 @@ class BenchmarkResult(terminal.Tables):
         rows: list[Row] = []
         for track in self.tracks:
             ranked = [self._summary(track, name, held) for name, held in self.on(track).items()]
-            rows += sorted(ranked, key=lambda row: -row["mean"])
+            rows += sorted(ranked, key=lambda row: -round(row["mean"], 9))
         return rows
 
     @property
