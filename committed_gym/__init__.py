@@ -3,7 +3,7 @@
 Importing this package registers the ids in the namespace `committed_gym/`.
 """
 
-from committed_gym import analysis, wrappers
+from committed_gym import analysis, suite, wrappers
 from committed_gym.env import ModelEnv
 from committed_gym.envs import register_catalog
 from committed_gym.model import Model
@@ -23,6 +23,7 @@ __all__ = [
     "horizon_of",
     "model_of",
     "register_model",
+    "suite",
     "task_of",
     "wrappers",
 ]

@@ -4,6 +4,8 @@ from committed_agents.deep import DQN, NMQ, KernelQ, Memory, MemoryQ, RecurrentP
 from committed_agents.protocol import Agent, Policy, Report, StepCounter, Tabular
 from committed_agents.results.comparison import Comparison, compare
 from committed_agents.results.run import Run
+from committed_agents.studies.benchmarks.execute import benchmark
+from committed_agents.studies.benchmarks.result import BenchmarkResult
 from committed_agents.studies.sweeps.execute import sweep
 from committed_agents.studies.sweeps.reporting import report
 from committed_agents.studies.sweeps.store import load_sweep
@@ -23,6 +25,7 @@ __all__ = [
     "DQN",
     "NMQ",
     "Agent",
+    "BenchmarkResult",
     "CommittedQ",
     "CommittedQLambda",
     "Comparison",
@@ -47,6 +50,7 @@ __all__ = [
     "Tables",
     "Tabular",
     "TabularAgent",
+    "benchmark",
     "compare",
     "load_sweep",
     "report",

@@ -18,7 +18,6 @@ from committed_gym._support.checks import Bools, Floats, Ints
 from committed_gym._support.files import PathLike, replacing
 from committed_gym.policies import FinitePolicy, Policy, TablePolicy
 from committed_gym.policies.finite import Names
-from committed_gym.policies.storage import NewerFormatError, check_format  # noqa: F401
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

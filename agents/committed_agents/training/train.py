@@ -8,7 +8,6 @@ from committed_agents.results.run import Run
 from committed_agents.training import job as jobs
 from committed_agents.training import on_processes, on_threads
 from committed_agents.training.env_source import EnvLike, EnvSource
-from committed_agents.training.on_threads import compiles
 from committed_agents.training.scoring import EPISODES
 from committed_gym import Model
 from committed_gym._support import checks
@@ -53,7 +52,7 @@ def train(
     (20, 28)
     """
     job = prepare(agent, EnvSource(env), steps, seeds, checkpoints, episodes)
-    execute = on_threads.execute if compiles(job) else on_processes.execute
+    execute = on_threads.execute if on_threads.compiles(job) else on_processes.execute
     with Progress(type(agent).__name__, job.steps * len(job.seeds), progress) as bar:
         return execute(job, checked_workers(workers), bar)
 
