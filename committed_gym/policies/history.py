@@ -132,8 +132,9 @@ class HistoryPolicy(Storable):
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         """The inverse of `to_arrays`."""
+        tables: dict[str, Any] = {name: arrays[f"model_{name}"] for name in _MODEL}
         model = Model(
-            **{name: arrays[f"model_{name}"] for name in _MODEL},
+            **tables,
             discount=arrays["discount"].item(),
             n_features=arrays["n_features"].item(),
         )

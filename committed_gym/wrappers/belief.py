@@ -8,7 +8,7 @@ from gymnasium.spaces import Box
 
 from committed_gym._support import checks
 from committed_gym._support.checks import Floats, Ints
-from committed_gym._support.indexing import offsets_of
+from committed_gym._support.indexing import offsets_of, sums_by
 from committed_gym.model import Model
 from committed_gym.task import Env, model_of
 from committed_gym.wrappers.common import Layer, Step
@@ -57,7 +57,7 @@ class Filter:
             chances = np.zeros(1)
         else:
             size = self._first[feature + 1] - self._first[feature]
-            chances = np.bincount(moves.target, self._chances[moves.source] * moves.chance, size)
+            chances = sums_by(moves.target, self._chances[moves.source] * moves.chance, size)
         if not (total := chances.sum()) > 0:
             raise ValueError(self._impossible(action, feature))
         self.feature, self._chances = feature, chances / total

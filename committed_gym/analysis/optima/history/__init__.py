@@ -17,8 +17,8 @@ from committed_gym.policies.history import HistoryPolicy
 
 __all__ = ["history_ceiling", "optimal_history"]
 
-# About a quarter of a second.
-_CEILING_WORK = 2.5e8
+# A fifth of a second, and up to a second for a model that took longer than that to build.
+_CEILING_WORK, _PER_TRANSITION, _MOST_WORK = 2e8, 4000, 1.2e9
 _REMEMBERED = 8
 _CEILINGS: dict[tuple[str, int | None], Optimum] = {}
 
@@ -64,7 +64,8 @@ def history_ceiling(model: Model, horizon: int | None) -> Optimum:
     if (found := _CEILINGS.get(key)) is None:
         if len(_CEILINGS) >= _REMEMBERED:
             _CEILINGS.clear()
-        budget = Budget(Clock(None), most_work=_CEILING_WORK)
+        work = min(_CEILING_WORK + _PER_TRANSITION * len(model.row), _MOST_WORK)
+        budget = Budget(Clock(None), most_work=work)
         found = _CEILINGS[key] = _optimum(model, horizon, None, budget)
     return found
 

@@ -16,6 +16,7 @@ from committed_gym.analysis.optima.history.tables import (
     VECTORS,
     Scratch,
     Tables,
+    whole,
 )
 from committed_gym.analysis.solvers.tolerance import ROUNDING
 
@@ -38,7 +39,7 @@ def back_up(layout: Layout, tables: Tables, at: Scratch, index: int, action: int
             tables.node_state[node.begin + i],
             tables.node_mass[node.begin + i],
         )
-    look(tables, at, stage, np.int64(node.edge), np.int64(node.support), 0.0)
+    look(tables, at, stage, whole(node.edge), whole(node.support), 0.0)
     for other in range(len(q)):
         q[other], at.fresh[other] = min(q[other], at.base[other] - at.saving[other]), False
     node.upper, node.lower = q[_best(q)], own.lower
@@ -72,7 +73,7 @@ def planned_action(tables: Tables, stage: Any, node: Any) -> int:
     """The first action of the best plan at a node."""
     shelf, column = tables.vector_shelves[node.stage], tables.edges[node.edge].vector
     plan = int(tables.vectors[cell(shelf, stage.states + OWNER, column)])
-    return np.int64(tables.plans[plan].action)  # type: ignore[return-value]
+    return int(tables.plans[plan].action)
 
 
 @lean
@@ -85,13 +86,13 @@ def _action_bounds(
     fresh = tables.first_edge[index, action] < 0
     if fresh:
         tables.first_edge[index, action] = tables.used[EDGES]
-    place, choice = np.int64(tables.first_edge[index, action]), stage.choice + action
+    place, choice = whole(tables.first_edge[index, action]), stage.choice + action
     for branch in range(layout.branches[choice], layout.branches[choice + 1]):
         chance, support = gather(layout, at, branch)
         if support:
             link = stage.link + branch
             if fresh:
-                new_edge(tables, layout.following[link], branch, np.int64(tables.habit[link]))
+                new_edge(tables, layout.following[link], branch, whole(tables.habit[link]))
             edge = tables.edges[place]
             needed = enough / chance if edge.child < 0 else 0.0
             look(tables, at, layout.stages[edge.stage], place, support, needed)
@@ -121,7 +122,7 @@ def spread(
         reward, gross = reward + mass * layout.reward[row], gross + mass * abs(layout.reward[row])
         for entry in range(layout.entries[row], layout.entries[row + 1]):
             at.slots[layout.entry_slot[entry]] += mass * layout.entry_weight[entry]
-        work += 4 + np.int64(layout.entries[row + 1] - layout.entries[row])
+        work += 4 + whole(layout.entries[row + 1] - layout.entries[row])
     tables.run[0].work += work
     return reward, gross
 
@@ -172,7 +173,7 @@ def _add_vector(layout: Layout, tables: Tables, at: Scratch, index: int, action:
         for slot in range(np.uint64(layout.slots[branch]), np.uint64(layout.slots[branch + 1])):
             at.slots[slot] = vectors[cell(shelf, layout.slot_state[slot], column)]
     shelf, dominates, work = tables.vector_shelves[node.stage], not tables.run[0].undiscounted, 0
-    column = new_column(vectors, shelf, used, tables.needed, np.int64(VECTORS))
+    column = new_column(vectors, shelf, used, tables.needed, whole(VECTORS))
     for state in range(stage.states):
         row = stage.row + state * len(at.base) + action
         value = layout.reward[row]
@@ -180,7 +181,7 @@ def _add_vector(layout: Layout, tables: Tables, at: Scratch, index: int, action:
             value += layout.entry_weight[entry] * at.slots[layout.entry_slot[entry]]
         vectors[cell(shelf, state, column)] = value if value == value else -np.inf
         dominates &= value >= vectors[cell(shelf, state, own.vector)]
-        work += 10 + 2 * np.int64(layout.entries[row + 1] - layout.entries[row])
+        work += 10 + 2 * whole(layout.entries[row + 1] - layout.entries[row])
     vectors[cell(shelf, stage.states + OWNER, column)] = number
     # With no discount, an heir could close a loop that never gets to its reward.
     if dominates and own.vector >= tables.run[0].blind:

@@ -17,7 +17,7 @@ from committed_gym.analysis.optima.history.shelves import (
     cell,
     fit_points,
 )
-from committed_gym.analysis.optima.history.tables import CHUNK, GAINS, OWNER, Scratch, Tables
+from committed_gym.analysis.optima.history.tables import CHUNK, GAINS, OWNER, Scratch, Tables, whole
 
 #: Stands for an infinite gap. Rewards are near 1.
 WIDE = 1e12
@@ -38,10 +38,10 @@ def look(tables: Tables, at: Scratch, stage: Any, index: int, support: int, enou
         corner = np.uint64(stage.corner + at.state[i])
         for action in range(actions):
             base[action] += at.mass[i] * tables.corners[corner, action]
-    edge.lower = _worth(tables.vectors, shelf, at, support, np.int64(edge.vector))
+    edge.lower = _worth(tables.vectors, shelf, at, support, whole(edge.vector))
     for action in range(actions):
         if base[action] > edge.lower:
-            node, child = np.int64(tables.witness[index, action]), np.int64(edge.child)
+            node, child = whole(tables.witness[index, action]), whole(edge.child)
             if node >= 0:
                 saving[action] = tables.share[index, action] * gain(tables, stage, node, action)
             if child >= 0 and child != node:
@@ -80,7 +80,7 @@ def _scan_points(tables: Tables, at: Scratch, stage: Any, index: int, support: i
                 gains = cell(shelf, stage.states + GAINS + action, first)
                 k = best_product(at.shares, points, gains, size)
                 if at.shares[k] * points[gains + np.uint64(k)] > at.saving[action]:
-                    node = np.int64(points[cell(shelf, stage.states + OWNER, first + k)])
+                    node = whole(points[cell(shelf, stage.states + OWNER, first + k)])
                     share = share_of(tables, at, node)
                     saved = share * gain(tables, stage, node, action)
                     if saved > at.saving[action]:
@@ -122,7 +122,7 @@ def pad(at: Scratch, support: int, states: int) -> None:
 @inline
 def gap_of(bounds: Any) -> float:
     """The gap of a node or an edge."""
-    return min(bounds.upper - bounds.lower, WIDE)  # type: ignore[no-any-return]
+    return min(bounds.upper - bounds.lower, WIDE)
 
 
 @inline

@@ -120,7 +120,7 @@ def _blocks(problem: Problem) -> Ints:
             break
     else:
         block = _linked(problem.seen, target, size)
-    return (block + 1) % (block[-1] + 1)
+    return (block + 1) % (int(block[-1]) + 1)
 
 
 def _linked(keys: Ints, items: Ints, count: int) -> Ints:

@@ -8,7 +8,8 @@ import numpy as np
 
 from committed_gym._support.checks import Floats, Ints
 from committed_gym._support.indexing import expand, groups_of, offsets_of, sums_by
-from committed_gym.analysis.optima.history.findings import MEMORY, Budget
+from committed_gym.analysis.optima.history import findings
+from committed_gym.analysis.optima.history.findings import Budget
 from committed_gym.analysis.optima.history.problem import Problem, hashes
 from committed_gym.analysis.solvers.process import Process
 
@@ -100,7 +101,7 @@ class Listing:
         self._parts.append((choice, seen, target, weight, means))
         self._expanded += count
         self._bytes += 100 * (len(choice) + count * actions)
-        self.failed = self._bytes > MEMORY
+        self.failed = self._bytes > findings.MEMORY
         edges = int(self._fanout[beliefs.state].sum())
         work = 100_000 + 50 * edges + 300 * len(choice) + 10 * terms.size
         self.work += work
@@ -149,7 +150,7 @@ class Listing:
         if size > 1:
             cost = self._fanout[beliefs.state] + 1
             fitting = np.searchsorted(cost.cumsum()[beliefs.offsets[1:] - 1], _BATCH)
-            if (count := int(max(1, min(fitting, most)))) < size:
+            if (count := int(max(1, min(int(fitting), most)))) < size:
                 offsets, state, chance = beliefs
                 cut = offsets[count]
                 rest = _Beliefs(offsets[count:] - cut, state[cut:], chance[cut:])

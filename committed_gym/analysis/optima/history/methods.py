@@ -52,7 +52,7 @@ class Methods:
             if self.horizon is not None and self.problem.survival**self.horizon <= _LIGHT:
                 self._search(None, show)
             self._search(self.horizon, show)
-            while self._listing and not self._over(self.best):
+            while self._listing_is_due(math.inf) and self._may_be_few():
                 self._list()
                 show(self.best.lower, self.best.upper)
         return self.best
@@ -77,8 +77,11 @@ class Methods:
         if listing.promising:
             early = listing.work < _HEAD_START and budget.spent < 0.5
             return early or listing.work < max(_GLANCE, searched)
-        timed = self.horizon is not None and self.problem.survival**self.horizon > _LIGHT
-        return listing.work < _GLANCE + searched / (3 if timed else 30)
+        return listing.work < _GLANCE + searched / (3 if self._may_be_few() else 30)
+
+    def _may_be_few(self) -> bool:
+        near = self.horizon is not None and self.problem.survival**self.horizon > _LIGHT
+        return near or (self._listing is not None and self._listing.promising)
 
     def _list(self) -> None:
         assert self._listing is not None

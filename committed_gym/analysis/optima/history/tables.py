@@ -18,6 +18,8 @@ from committed_gym.policies.history import AT_RANDOM
 
 Singles = NDArray[np.float32]
 Shorts = NDArray[np.int32]
+#: numba would compile a helper anew for each width of integer, and for each literal.
+whole: Any = np.int64
 
 #: Columns of a shelf are scanned this many at a time.
 CHUNK = 512
@@ -146,12 +148,16 @@ def scratch_for(layout: Layout, actions: int) -> Scratch:
     """Working space for the largest stage."""
     size = layout.stages.states.max() + 3
     return Scratch(
-        np.zeros(size, np.uint32),
-        *(np.zeros(length) for length in (size, size, len(layout.slot_state), actions, actions)),
-        np.zeros(actions, dtype=bool),
-        np.zeros(CHUNK),
-        np.zeros(CHUNK, np.float32),
-        np.zeros(CHUNK, np.float32),
+        state=np.zeros(size, np.uint32),
+        mass=np.zeros(size),
+        dense=np.zeros(size),
+        slots=np.zeros(len(layout.slot_state)),
+        base=np.zeros(actions),
+        saving=np.zeros(actions),
+        fresh=np.zeros(actions, dtype=bool),
+        sums=np.zeros(CHUNK),
+        shares=np.zeros(CHUNK, np.float32),
+        inside=np.zeros(CHUNK, np.float32),
     )
 
 

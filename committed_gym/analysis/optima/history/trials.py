@@ -37,6 +37,7 @@ from committed_gym.analysis.optima.history.tables import (
     SPARE,
     Scratch,
     Tables,
+    whole,
 )
 from committed_gym.analysis.solvers.tolerance import ROUNDING
 
@@ -88,12 +89,12 @@ def _begin(layout: Layout, tables: Tables, at: Scratch) -> None:
     elif run.errand == _CORNER:  # any state of any belief on the last trial's path
         step = int(_uniform(run) * run.length)
         node, action, drawn = tables.nodes[path[step, 0]], path[step, 1], _uniform(run)
-        stage = np.int64(node.stage)  # type: ignore[assignment]
+        stage = whole(node.stage)
         for i in range(node.begin, node.begin + node.support):
             if drawn >= 0:
                 at.state[0], drawn = tables.node_state[i], drawn - tables.node_mass[i]
     if run.errand == _CORNER or run.backups == 0:
-        start = _node_for(layout, tables, at, stage, np.int64(1), np.inf, 0.0)[0]
+        start = _node_for(layout, tables, at, stage, whole(1), np.inf, 0.0)[0]
     path[0, 0], path[0, 1], run.depth, run.descending = start, action, 1, run.errand != _SWEEP
     run.trials, run.reach, run.gross = run.trials + 1, 1.0, 0.0
 
@@ -132,10 +133,8 @@ def _descend(layout: Layout, tables: Tables, at: Scratch, index: int, action: in
         return
     edge = edges[chosen]
     run.reach, run.steps = run.reach * edge.chance, run.steps + 1
-    if edge.child < 0 or not _stands_for(
-        tables, np.int64(edge.child), edge.child_share, gap_of(edge)
-    ):
-        support, stage = gather(layout, at, np.int64(edge.branch))[1], np.int64(edge.stage)
+    if edge.child < 0 or not _stands_for(tables, whole(edge.child), edge.child_share, gap_of(edge)):
+        support, stage = gather(layout, at, whole(edge.branch))[1], whole(edge.stage)
         faint = run.slack * min(1.0, gap_of(edge) / run.span) / support
         edge.child, edge.child_share = _node_for(
             layout, tables, at, stage, support, gap_of(edge), faint
@@ -175,7 +174,7 @@ def _node_for(
         size = min(CHUNK, shelf.columns - first)
         fit_points(tables.points, shelf, at, kept, first, size)
         column = first + best_product(at.shares, at.shares, np.uint64(0), size)
-        node = np.int64(tables.points[cell(shelf, states + OWNER, column)])
+        node = whole(tables.points[cell(shelf, states + OWNER, column)])
         fits = share_of(tables, at, node)
         if fits > share:
             nearest, share = node, fits
@@ -197,8 +196,8 @@ def _new_node(
     index: int = used[NODES]
     node = tables.nodes[index]
     node.stage, node.begin, node.support = stage, used[MASSES], support
-    node.edge = new_edge(tables, stage, np.int64(0), np.int64(0))
-    node.column = new_column(tables.points, shelf, used, tables.needed, np.int64(POINTS))
+    node.edge = new_edge(tables, stage, whole(0), whole(0))
+    node.column = new_column(tables.points, shelf, used, tables.needed, whole(POINTS))
     for i in range(support):
         tables.node_state[node.begin + i] = at.state[i]
         tables.node_mass[node.begin + i] = at.mass[i] / total
