@@ -8,11 +8,12 @@ from committed_gym._support.checks import Bools, Floats, Ints
 from committed_gym._support.compiled import helper
 from committed_gym._support.indexing import groups_of, offsets_of
 from committed_gym.analysis.solvers.chains import chain_of, state_values
+from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.analysis.solvers.process import Process
 from committed_gym.analysis.solvers.tiers import by_edges, tiered
 from committed_gym.analysis.solvers.tolerance import ROUNDING
 
-_NO_CHOICE = -1
+_NO_CHOICE, _NO_CLOCK = -1, Clock(None)
 
 
 class _Links(NamedTuple):
@@ -60,19 +61,24 @@ class Solver:
         chain = chain_of(sizes, shares_of(sizes, solution.choices))
         return action_values(sizes, state_values(chain, 0)[0])
 
-    def solve(self, allowed: Bools, guess: Solution | None = None) -> Solution:
-        """The best that the allowed choices can do, under the rules of `state_values`."""
+    def solve(
+        self, allowed: Bools, guess: Solution | None = None, clock: Clock = _NO_CLOCK
+    ) -> Solution:
+        """The best that the allowed choices can do, under the rules of `state_values`.
+
+        If the clock runs out between two iterations, this raises `OutOfTimeError`.
+        """
         if self.proper:
             values = np.zeros(self.size) if guess is None else guess.values
             choices = _greedy(self.process, allowed, values)
-            return Solution(_iterate(self.process, self.links, allowed, choices)[0], choices)
+            return Solution(_iterate(self.process, self.links, allowed, choices, clock)[0], choices)
         # Begin with a policy that surely reaches an end, a free cycle or a gaining one. Strict
         # improvements on it can close no cycle that fails to gain.
         safe = allowed.copy()
         resting = np.full(self.size, _NO_CHOICE)
         free = np.flatnonzero(self.endless(allowed & (self.process.reward == 0)))
         resting[self.links.owner[free]] = free
-        gaining = self._gaining(allowed)
+        gaining = self._gaining(allowed, clock)
         resting[gaining >= 0] = gaining[gaining >= 0]
         while True:
             choices = _attract(self.links, safe, resting.copy(), self.process.leak > 0)
@@ -83,17 +89,17 @@ class Solver:
         if (gaining >= 0).any():
             toward = _attract(self.links, safe, gaining, ~self.everything)
             choices = np.where(toward >= 0, toward, choices)
-        values = _iterate(self.process, self.links, safe, choices)[0]
+        values = _iterate(self.process, self.links, safe, choices, clock)[0]
         return Solution(np.where(choices < 0, -np.inf, values), choices)
 
-    def _gaining(self, allowed: Bools) -> Ints:
+    def _gaining(self, allowed: Bools, clock: Clock) -> Ints:
         """Choices that form gaining cycles, such that any other such cycle meets one of them."""
         gaining = np.full(self.size, _NO_CHOICE)
         if not (allowed & (self.process.reward > 0) & (self.process.leak == 0)).any():
             return gaining
         while (self.process.reward[allowed := self.endless(allowed)] > 0).any():
             choices = np.full(self.size, _NO_CHOICE)  # to stop, for nothing
-            values, cycling = _iterate(self.process, self.links, allowed, choices)
+            values, cycling = _iterate(self.process, self.links, allowed, choices, clock)
             found = cycling & (values == np.inf)
             if not found.any():
                 break
@@ -181,7 +187,7 @@ def _greedy(process: Process, allowed: Bools, values: Floats) -> Ints:
 
 
 def _iterate(
-    process: Process, links: _Links, allowed: Bools, choices: Ints
+    process: Process, links: _Links, allowed: Bools, choices: Ints, clock: Clock
 ) -> tuple[Floats, Bools]:
     """Policy iteration in place on `choices`. A state with no choice is worth 0."""
     tried = set()
@@ -193,6 +199,7 @@ def _iterate(
         tried.add(key)
         if not _improve(process, links, allowed, values.copy(), choices):
             return values, cycling
+        clock.check()
 
 
 @tiered(lambda process, choices: len(choices) / 4)
