@@ -1,10 +1,21 @@
-"""The best deterministic controller with a given number of memory states."""
+"""The best deterministic controller with a given number of memory states.
+
+`sizes` keeps what is known of each size, and a `search` works on one. Its `proof` walks a `tree`
+of partial controllers, with bounds that are `endless` or `timed`. `annealing` and `shrinking`
+supply good controllers. `arena` defines the words that they all use.
+"""
 
 from committed_gym._support import checks
 from committed_gym.analysis.optima.controllers.sizes import Sizes
 from committed_gym.analysis.optima.optimum import Optimum
 from committed_gym.analysis.solvers.clock import Clock
+from committed_gym.analysis.solvers.values import checked_model
 from committed_gym.model import Model
+
+#: The most entries, size times features, in a controller's table.
+MAX_SLOTS = 20_000_000
+# The share of the time that may go to smaller sizes.
+_SMALLER = 0.5
 
 
 def optimal_controller(
@@ -15,10 +26,34 @@ def optimal_controller(
     horizon: int | None = None,
     nodes: int | None = None,
 ) -> Optimum:
-    """The best deterministic controller with `size` memory states."""
-    size, clock = checks.whole("size", size), Clock(seconds)
+    """The best deterministic controller with `size` memory states.
+
+    Smaller sizes are searched first, and each starts from the best of those. Past either budget
+    this returns the best controller so far and an upper bound, with `certified=False`.
+
+    Args:
+        model: The environment.
+        size: The number of memory states. Size 1 is a reactive policy.
+        seconds: The most time to take, compiling aside, or None for no limit.
+        horizon: Count only this many steps. A controller does not see the time.
+        nodes: The most controllers, whole or partial, to look at for each size. With
+            `seconds=None` the result repeats.
+
+    Returns:
+        An `Optimum` whose `policy` is a `Controller`.
+
+    >>> from committed_gym.envs.tmaze import tmaze
+    >>> [round(optimal_controller(tmaze(), size).value, 9) for size in (1, 2)]
+    [0.95, 3.0]
+    """
+    size = checks.whole("size", size, 1, MAX_SLOTS // checked_model(model).n_features)
     nodes = None if nodes is None else checks.whole("nodes", nodes)
+    clock = Clock(seconds)
     sizes = Sizes(model, horizon)
-    for smaller in range(1, size):
-        sizes.best(smaller, Clock(clock.share(0.8 * smaller / size**2)), nodes)
-    return sizes.best(size, clock, nodes)
+    top, allowed = min(size, sizes.largest), clock.share(_SMALLER)
+    # Against the clock, large sizes come in leaps.
+    smaller = [k for k in range(1, top) if allowed is None or k <= 4 or k & (k - 1) == 0]
+    for k in smaller:
+        sizes.work_on(k, Clock(allowed and min(clock.left, allowed * k / sum(smaller))), nodes)
+    sizes.work_on(top, clock, nodes)
+    return sizes.optimum(size)

@@ -24,6 +24,10 @@ from committed_gym.analysis.solvers.partial import OPEN
 from committed_gym.analysis.solvers.process import Process
 from committed_gym.analysis.solvers.tiers import tiered
 
+#: The work of one turn of a search, in edges: about a millisecond. Work is counted, not timed, so
+#: that results repeat.
+TURN = 2 * 10**6
+
 
 class Arena(NamedTuple):
     """A `Process` whose edges lead to sights.
@@ -67,6 +71,11 @@ def arena_of(problem: Problem, process: Process) -> Arena:
     )
 
 
+def work_of_pass(arena: Arena, size: int) -> int:
+    """The work of one pass over all moves."""
+    return size * (len(arena.sight) + 4 * len(arena.leak))
+
+
 @inline
 def root_of(arena: Arena, size: int) -> int:
     """The move that starts an episode, in memory 0. It is the last one."""
@@ -74,35 +83,45 @@ def root_of(arena: Arena, size: int) -> int:
 
 
 @tiered(lambda arena, size, *_: size * (len(arena.sight) + len(arena.leak)))
-def chain_of_moves(arena: Arena, size: int, table: Ints, choice: Ints) -> Process:
-    """The chain that a table makes of the moves. At an open slot, a state takes its `choice`."""
-    moves, edges = root_of(arena, size) + 1, size * len(arena.sight)
-    first, offsets = np.arange(moves + 1), np.zeros(moves + 1, np.int64)
+def chain_of_moves(arena: Arena, size: int, table: Ints, choice: Ints) -> tuple[Process, Ints]:
+    """The chain of the moves that a table takes, and its state for each sight and memory.
+
+    At an open slot, a hidden state takes its `choice`.
+    """
+    number, options = np.empty(len(arena.state) * size, np.int64), arena.width * size
+    moves, known = np.empty(len(number) + 1, np.int64), np.full(options, -1)
+    count = edges = 0
+    for state in range(len(arena.first) - 1):
+        own = count
+        for sight in range(arena.first[state], arena.first[state + 1]):
+            for memory in range(size):
+                option = table[arena.feature[sight] * size + memory]
+                option = choice[state] if option == OPEN else option
+                if known[option] < own:
+                    known[option], moves[count] = count, state * options + option
+                    count += 1
+                number[sight * size + memory] = known[option]
+    moves[count], count = root_of(arena, size), count + 1
+    for i in range(count):
+        edges += arena.offsets[moves[i] // size + 1] - arena.offsets[moves[i] // size]
+    offsets, leak, reward = np.empty(count + 1, np.int64), np.empty(count), np.empty(count)
     target, weight = np.empty(edges, np.int64), np.empty(edges)
-    leak, reward = np.empty(moves), np.empty(moves)
-    move = edges = 0
-    for row in range(len(arena.leak)):
-        for memory in range(min(size, moves - move)):
-            for edge in range(arena.offsets[row], arena.offsets[row + 1]):
-                sight = arena.sight[edge]
-                state, option = arena.state[sight], table[arena.feature[sight] * size + memory]
-                following = state * arena.width * size
-                following += choice[state] if option == OPEN else option
-                if edges > offsets[move] and target[edges - 1] == following:
-                    weight[edges - 1] += arena.weight[edge]
-                else:
-                    target[edges], weight[edges] = following, arena.weight[edge]
-                    edges += 1
-            leak[move], reward[move], offsets[move + 1] = arena.leak[row], arena.reward[row], edges
-            move += 1
-    return Process(first, offsets, target[:edges], weight[:edges], leak, reward)
+    offsets[0] = edges = 0
+    for i in range(count):
+        row, memory = divmod(moves[i], size)
+        for edge in range(arena.offsets[row], arena.offsets[row + 1]):
+            target[edges] = number[arena.sight[edge] * size + memory]
+            weight[edges] = arena.weight[edge]
+            edges += 1
+        offsets[i + 1], leak[i], reward[i] = edges, arena.leak[row], arena.reward[row]
+    return Process(np.arange(count + 1), offsets, target, weight, leak, reward), number
 
 
 def score(arena: Arena, size: int, table: Ints, horizon: int | None, gross: bool = False) -> float:
     """The return of a table with no open slot. If `gross`, its stakes: the sum of |reward|."""
-    chain = chain_of_moves(arena, size, table, table)
+    chain = chain_of_moves(arena, size, table, table)[0]
     if gross:
         chain = chain._replace(reward=np.abs(chain.reward))
     if horizon is not None:
         return float(return_within(chain, horizon))
-    return float(state_values(chain, root_of(arena, size))[0][-1])
+    return float(state_values(chain, len(chain.leak) - 1)[0][-1])

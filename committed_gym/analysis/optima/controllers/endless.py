@@ -30,7 +30,8 @@ from committed_gym.analysis.solvers.partial import OPEN
 from committed_gym.analysis.solvers.tolerance import ROUNDING
 from committed_gym.analysis.solvers.values import representable
 
-_VAST = 1e60
+# What stopping costs. A bound as low as `_LOST` can come only from stops, so it stands for -inf.
+_VAST, _LOST = 1e290, -1e250
 _SWEEPS, _ITERATIONS = 3, 30
 # So many values of ancestors are kept. Deeper nodes start from the deepest of them.
 _KEPT = 2**22
@@ -44,6 +45,7 @@ class Work(NamedTuple):
     Attributes:
         obeys: Whether deciding a slot can lower a bound before an episode is sure to reach it.
         q: A bound on each move's value.
+        rising: The same values in policy iteration, which comes from below.
         ancestors: `q` for each depth.
         values: For each sight and memory, the value of its option, or of the best if it is open.
         choice: The option that each state takes at open slots.
@@ -53,6 +55,7 @@ class Work(NamedTuple):
 
     obeys: bool
     q: Floats
+    rising: Floats
     ancestors: Floats
     values: Floats
     choice: Ints
@@ -64,14 +67,14 @@ class Work(NamedTuple):
 
 
 class Endless:
-    """A problem's MDP, solved once for all sizes. `ceiling` is its value."""
+    """A problem's MDP, solved once for all sizes."""
 
     horizon = None
 
     def __init__(self, problem: Problem) -> None:
         process, solver = problem.process, Solver(problem.process)
         solution = solver.solve(solver.everything)
-        self.ceiling = representable(solution.values[-1])
+        self._ceiling = representable(solution.values[-1])
         self._choice = np.maximum(solution.choices[:-1], 0) % problem.n_actions
         if not solver.proper:
             payoff = np.full(problem.root + 1, -_VAST)
@@ -84,6 +87,10 @@ class Endless:
         )
         self.walk = _walk
 
+    def ceiling(self, _: Clock) -> float:
+        """No controller of any size is worth more."""
+        return self._ceiling
+
     def work(self, size: int, slots: int, _: Clock) -> Work:
         """The arrays for a tree of this size."""
         moves, places = root_of(self.arena, size) + 1, len(self.arena.state) * size
@@ -92,6 +99,7 @@ class Endless:
         return Work(
             obeys=True,
             q=np.empty(moves),
+            rising=np.empty(moves),
             ancestors=ancestors,
             values=np.empty(places),
             choice=self._choice * size,
@@ -116,8 +124,7 @@ def _relax(arena: Arena, tree: Tree, work: Work, threshold: float) -> float:
         _iterate(arena, tree, work)
         if depth < len(work.ancestors):
             _copy(q, work.ancestors[depth])
-    bound: float = q[-1]
-    return bound
+    return q[-1] if q[-1] > _LOST else -np.inf
 
 
 @helper
@@ -125,13 +132,30 @@ def _iterate(arena: Arena, tree: Tree, work: Work) -> None:
     """Lower `q` to the values of the node's MDP, unless rounding errors keep them from settling."""
     options = arena.width * tree.size
     for _ in range(_ITERATIONS):
-        values = state_values(chain_of_moves(arena, tree.size, tree.table, work.choice), 0)[0]
-        tree.counts[EFFORT] += 10 + min(len(values) // 5, 300)
-        if not _choose(arena, tree, work, values, options):
-            _lower(work.q, values)
+        chain, number = chain_of_moves(arena, tree.size, tree.table, work.choice)
+        values = state_values(chain, 0)[0]
+        tree.counts[EFFORT] += 5 + min(len(values) // 4, 100)
+        if not _spread(arena, tree.size, work, values, number):
+            return
+        if not _choose(arena, tree, work, work.rising, options):
+            _lower(work.q, work.rising)
             return
         for sweep in range(2):
-            _sweep(arena, tree, work, values, options, sweep)
+            _sweep(arena, tree, work, work.rising, options, sweep)
+
+
+@lean
+def _spread(arena: Arena, size: int, work: Work, values: Floats, number: Ints) -> bool:
+    """Work out all moves' values from those of the chain, and say whether it had any."""
+    for place in range(len(number)):
+        work.values[place] = values[number[place]]
+        if np.isnan(work.values[place]):
+            return False
+    for row in range(len(arena.leak) - 1):
+        for memory in range(size):
+            work.rising[row * size + memory] = _backup(arena, size, work.values, row, memory)
+    work.rising[-1] = values[-1]
+    return True
 
 
 @lean
@@ -142,9 +166,6 @@ def _copy(source: Floats, target: Floats) -> None:
 
 @lean
 def _lower(q: Floats, values: Floats) -> None:
-    for move in range(len(q)):
-        if np.isnan(values[move]):
-            return
     for move in range(len(q)):
         q[move] = min(q[move], values[move])
 

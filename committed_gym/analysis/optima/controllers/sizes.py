@@ -4,23 +4,38 @@ import math
 
 import numpy as np
 
+from committed_gym._support.checks import Ints
 from committed_gym._support.progress import Progress
+from committed_gym.analysis.optima.controllers.arena import TURN, work_of_pass
 from committed_gym.analysis.optima.controllers.endless import Endless
-from committed_gym.analysis.optima.controllers.search import Entry, Search, entry_of
+from committed_gym.analysis.optima.controllers.entry import Entry, entry_of
+from committed_gym.analysis.optima.controllers.search import Search
+from committed_gym.analysis.optima.controllers.shrinking import shrink
 from committed_gym.analysis.optima.controllers.timed import Timed
+from committed_gym.analysis.optima.history import optimal_history
 from committed_gym.analysis.optima.history.problem import problem_of
-from committed_gym.analysis.optima.optimum import Optimum
-from committed_gym.analysis.solvers.clock import Clock
+from committed_gym.analysis.optima.optimum import Optimum, number
+from committed_gym.analysis.solvers.clock import Clock, now
 from committed_gym.analysis.solvers.tolerance import ROUNDING
 from committed_gym.analysis.solvers.values import checked_horizon, checked_model, evaluate
 from committed_gym.model import Model
 from committed_gym.policies import Controller
 
+# A size is searched only if its slots have no more options than this in all, which takes about
+# 400 MB, and a pass over its moves is no more work than this.
+_OPTIONS, _PASS = 4 * 10**6, 10**7
+# The most memory states of a policy graph before it is shrunk, and after.
+_GRAPH, _SHRUNK = 100_000, 1000
+# Up to this many edges, a value comes from `evaluate` itself, and so equals it to the last bit.
+_QUICK = 100_000
+# The history optimum is first asked for after this much work, and again each time that has grown.
+_FIRST_HISTORY, _GROWTH = 100 * TURN, 6
+
 
 class Sizes:
     """The best controller known of each size, and what has been proved about it.
 
-    Values within are in the problem's unit.
+    Entries, floors and bounds are in the unit of the `Problem`.
 
     Args:
         model: The environment.
@@ -31,76 +46,154 @@ class Sizes:
     def __init__(self, model: Model, horizon: int | None, history: Optimum | None = None) -> None:
         self.model, self.history = checked_model(model), history
         self.horizon = None if horizon is None else checked_horizon(horizon)
-        self.problem = problem = problem_of(model)
-        self._searches: dict[tuple[int, float], Search] = {}
+        self._problem = problem = problem_of(model)
+        self.unit = problem.unit
+        self._searches: dict[int, Search] = {}
         self._entries: dict[int, Entry] = {}
+        self._ceiling = math.inf if history is None else history.upper_bound / self.unit
+        self._history_due = _FIRST_HISTORY if history is None else math.inf
+        self._shrunk: Optimum | None = None
+        self._longest = 0.0  # of the recent turns, in seconds
         self._bounds: Endless | Timed
         # Where the discount leaves next to nothing for the steps after the horizon, the search
-        # does without the horizon, and allows for that `_tail`.
-        self._tail, weight = 0.0, problem.survival ** (self.horizon or math.inf)
+        # does without the horizon, and allows for that `tail`.
+        self.tail, weight = 0.0, problem.survival ** (self.horizon or math.inf)
         if self.horizon is not None and weight > ROUNDING:
             self._bounds = Timed(problem, self.horizon)
         else:
             self._bounds = Endless(problem)
             if self.horizon is not None:
-                self._tail = weight * max(map(abs, problem.range_within(math.inf)))
-        self._entries[1] = entry_of(self._bounds, np.zeros((model.n_features, 1), dtype=np.int64))
+                self.tail = weight * max(map(abs, problem.range_within(math.inf)))
+        self._enter(np.zeros((model.n_features, 1), dtype=np.int64))
 
     def best(self, size: int, clock: Clock, nodes: float | None = None) -> Optimum:
-        """Go on with the search at one size, until it has a proof or a budget is spent."""
-        most, seconds = math.inf if nodes is None else nodes, clock.left
-        with Progress(f"best controller of size {size}", 1) as progress:
-            while not self.settled(size):
-                search = self.take_turn(size, clock, 1 if clock.expired else most)
-                spent = max(search.nodes / most, clock.expired)
-                if spent >= 1:
-                    break
-                if seconds < math.inf:
-                    spent = max(spent, 1 - clock.left / seconds)
-                progress.show(spent, f"{search.best.value * self.problem.unit:.6g}")
+        """Go on with one size until it has a proof, the time is up, or it has had `nodes`."""
+        self.work_on(size, clock, nodes)
         return self.optimum(size)
 
-    def take_turn(self, size: int, clock: Clock, nodes: float, floor: float = -math.inf) -> Search:
-        """Let the search for tables of this size that beat `floor` work for a moment."""
-        best = self.entry(size)
-        if (search := self._searches.get((size, floor))) is None:
-            search = self._searches[size, floor] = Search(self._bounds, best, clock, floor)
-        search.best = best
-        search.take_turn(nodes)
-        self._entries[size] = best = search.best
-        if self._tail > best.threshold - best.value and self.settled(size):
+    def work_on(self, size: int, clock: Clock, nodes: float | None = None) -> None:
+        """`best` without its result."""
+        most, seconds = math.inf if nodes is None else nodes, clock.left
+        if size > 1:
+            self._ceiling = min(self._ceiling, self._bounds.ceiling(clock))
+        with Progress(f"best controller of size {size}", 1) as progress:
+            while size <= self.largest and not self.settled(size):
+                spent = max(self.nodes(size) / most, self.spent(clock, seconds))
+                if spent >= 1 and (size > 1 or self.nodes(size)):
+                    break
+                self.take_turn(size, -math.inf, most - self.nodes(size), clock)
+                if size > 1:
+                    self._ask_history(clock)
+                progress.show(spent, number(self.entry(size).value * self.unit))
+
+    def take_turn(self, size: int, floor: float, nodes: float, clock: Clock) -> None:
+        """Look for a moment for tables of this size that are worth more than `floor`."""
+        if size > 1 and self.history is not self._shrunk:
+            self._shrink_history(clock)
+            return
+        search = self._searches.setdefault(size, Search(self._bounds))
+        best, began = self.entry(size).padded(size), now()
+        found = search.take_turn(best, floor, 1 if clock.expired else nodes, clock)
+        self._longest = max(0.99 * self._longest, now() - began)
+        if found is not best:
+            self._entries[size] = found
+        if self._tail_matters(found) and self.settled(size):
             self._count_time()
-        return search
+
+    def spent(self, clock: Clock, seconds: float) -> float:
+        """The share of a clock's `seconds` that is gone. It is 1 if another turn may not fit."""
+        left = clock.left
+        return 1.0 if left <= self._longest else 0.0 if left == math.inf else 1 - left / seconds
+
+    @property
+    def largest(self) -> int:
+        """The largest size that fits in memory."""
+        options = self.model.n_features * self.model.n_actions
+        passes = _PASS // work_of_pass(self._bounds.arena, 1)
+        return max(1, min(math.isqrt(_OPTIONS // options), passes))
+
+    @property
+    def entries(self) -> list[Entry]:
+        """The tables that searches have found, smallest first."""
+        return [self._entries[size] for size in sorted(self._entries)]
 
     def entry(self, size: int) -> Entry:
-        """The best table of this size, which may be a smaller one's."""
-        known = (entry for k, entry in sorted(self._entries.items()) if k <= size)
-        best = max(known, key=lambda entry: entry.value)
-        return best if best.size == size else best.padded(size)
+        """The best table that has at most this size."""
+        return max((e for e in self.entries if e.size <= size), key=lambda entry: entry.value)
 
     def bound(self, size: int) -> float:
         """No controller of this size is worth more, but for the tail."""
-        bounds = [search.bound for (k, _), search in self._searches.items() if k >= size]
-        if self.history is not None:
-            bounds.append(self.history.upper_bound / self.problem.unit)
-        return min([self._bounds.ceiling, *bounds])
+        proved = (search.bound for k, search in self._searches.items() if k >= size)
+        return min(self._ceiling, min(proved, default=math.inf))
 
     def settled(self, size: int) -> bool:
         """Whether the best table of this size is known."""
         return self.bound(size) <= self.entry(size).threshold
 
+    def nodes(self, size: int | None = None) -> int:
+        """The nodes that one size has had, or all."""
+        return sum(search.nodes for k, search in self._searches.items() if size in (None, k))
+
+    def work(self, size: int) -> int:
+        """The work that one size has had."""
+        return self._searches[size].work if size in self._searches else 0
+
     def optimum(self, size: int) -> Optimum:
         """What is known of one size."""
         entry = self.entry(size)
-        policy = Controller(*np.divmod(entry.table.T, size)).named(self.model)
-        value = evaluate(self.model, policy, self.horizon)
-        certified = self.settled(size) and self._tail <= max(0, entry.threshold - entry.value)
-        bound = value if certified else (self.bound(size) + self._tail) * self.problem.unit
-        nodes = sum(search.nodes for (k, _), search in self._searches.items() if k == size)
-        return Optimum(value, policy, bool(certified), float(max(value, bound)), nodes, size)
+        quick = entry.size == 1 or entry.size * len(self.model.row) <= _QUICK
+        if quick or self._tail_matters(entry):
+            value = evaluate(self.model, _controller(entry), self.horizon)
+        else:
+            value = entry.value * self.unit
+        certified = bool(self.settled(size) and not self._tail_matters(entry))
+        bound = value if certified else max(value, (self.bound(size) + self.tail) * self.unit)
+        policy = _controller(entry.padded(size)).named(self.model)
+        return Optimum(value, policy, certified, float(bound), self.nodes(size), size)
+
+    def _enter(self, table: Ints) -> None:
+        size, bounds = table.shape[1], self._bounds
+        self._entries[size] = entry_of(bounds.arena, bounds.horizon, table, self._entries.get(size))
+
+    def _shrink_history(self, clock: Clock) -> None:
+        """Enter the smallest controller that is found to act like the history's policy."""
+        assert self.history is not None
+        self._shrunk, graph = self.history, self.history.policy.controller(_GRAPH)
+        if graph is not None:
+            table = shrink(self._bounds.arena, graph, min(self.largest, _SHRUNK), clock)
+            if table is not None:
+                self._enter(table)
+
+    def _ask_history(self, clock: Clock) -> None:
+        """Now and then, give the history a share of the work. Its bound may end the search."""
+        work = sum(search.work for search in self._searches.values())
+        if work < self._history_due or clock.expired:
+            return
+        entry = self.entry(self.largest)
+        gap = (entry.threshold - entry.value) / 4 * self.unit if math.isfinite(entry.value) else 0
+        beliefs = 1 + work // (50_000 + 10 * work_of_pass(self._bounds.arena, 1))
+        history = optimal_history(
+            self.model, gap, clock.share(0.25), horizon=self.horizon, nodes=beliefs
+        )
+        self._history_due = math.inf if history.certified else _GROWTH * work
+        self.history = history
+        self._ceiling = min(self._ceiling, history.upper_bound / self.unit)
+
+    def _tail_matters(self, entry: Entry) -> bool:
+        return self.tail > 0 and self.tail > entry.threshold - entry.value
 
     def _count_time(self) -> None:
         """Start again with the horizon, because returns are so small that the tail matters."""
         assert self.horizon is not None
-        self._bounds, self._tail, self._searches = Timed(self.problem, self.horizon), 0.0, {}
-        self._entries = {k: entry_of(self._bounds, e.table) for k, e in self._entries.items()}
+        self._ceiling += self.tail
+        self._bounds, self.tail = Timed(self._problem, self.horizon), 0.0
+        entries, self._entries = self.entries, {}
+        for entry in entries:
+            self._enter(entry.table)
+        for size, search in self._searches.items():
+            self._searches[size] = Search(self._bounds)
+            self._searches[size].nodes = search.nodes
+
+
+def _controller(entry: Entry) -> Controller:
+    return Controller(*np.divmod(entry.table.T, entry.size))

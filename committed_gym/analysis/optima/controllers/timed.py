@@ -5,7 +5,6 @@ each move can earn in the steps that are left. Backward induction makes that tab
 node, unless that costs far more than following the episodes. Then all nodes share the MDP's.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -57,11 +56,16 @@ class Timed:
     def __init__(self, problem: Problem, horizon: int) -> None:
         self.horizon, self.walk = horizon, _walk
         self.arena = arena_of(problem, problem.process)
-        self.ceiling = math.inf
         self._process = problem.process
         self._shared: tuple[int, Floats] | None = None
         fanning = np.diff(self.arena.offsets)
         self._thin = fanning[:-1].max() <= 1 and 8 * fanning[-1] <= problem.root
+
+    def ceiling(self, clock: Clock) -> float:
+        """No controller of any size is worth more."""
+        self._shared = self._shared or self._table(clock)
+        values = self._shared[1][-1].reshape(-1, self.arena.actions).max(axis=1)
+        return float(action_values(self._process, np.append(values, 0.0))[-1])
 
     def work(self, size: int, slots: int, clock: Clock) -> Work:
         """The arrays for a tree of this size."""

@@ -1,14 +1,15 @@
 """Depth-first branch and bound over the slots of a controller.
 
 A node is a table with some slots open. Its bound is the value of an MDP in which decided slots are
-obeyed, while at open ones the agent sees the hidden state. Three things keep the tree small:
+obeyed, while at open ones the agent sees the hidden state. But a slot must serve all the states
+that arrive at it, and what an option loses there against each state's best is its *regret*.
 
-- One slot must serve all the states that arrive at it, and what an option loses there against
-  each state's best is its *regret*. Regrets bound all children of a node before any is solved.
-- With memory, only slots that decided ones lead to are branched on, and memory states come into
-  use in order. So no two leaves are renamings of each other (Grześ, Poupart and Hoey 2013).
-- Without memory, the MDP's solution is followed through open slots, to the one where its states
-  disagree most. If they agree everywhere, that solution is a reactive policy.
+- The walk branches on the slot where the MDP's solution has the most regret. If it has none
+  anywhere, that solution is itself a controller.
+- Regrets at the first open slot of an episode cannot be avoided. They tighten a node's bound, and
+  bound all its children before any is solved.
+- Memory states that no decided slot mentions are alike, so a child may move only to the first of
+  them. That skips renamings.
 """
 
 from collections.abc import Callable
@@ -41,7 +42,7 @@ class Tree(NamedTuple):
         proposal: A whole table that may beat the best so far.
         regret: (2, slots, options) `FIRST` and `ALL` there, for the slots that are `reached`.
         slot: The slot that is branched on at each depth.
-        used: How many memory states are in use at each depth.
+        used: At each depth, no decided slot mentions a memory state from this one on.
         bounds: (depths, options) A bound on each child that is still to come, and otherwise -inf.
         rank: (depths, options) The child with the lowest comes first.
     """
@@ -101,14 +102,15 @@ def walker(relax: Callable[..., float], flow: Callable[..., float]) -> Callable[
             bound = flow(arena, tree, work, FIRST) - _unavoidable(tree)
             if bound <= threshold:
                 continue
-            slot, kind = _costliest(tree, bound - threshold), FIRST
+            slot, kind = _most_contested(tree, FIRST, bound - threshold), FIRST
             promising = slot == OPEN
-            if not promising and tree.size == 1 and (work.obeys or counts[NODES] == 1):
+            if not promising and (work.obeys or counts[NODES] == 1):
                 _clear(tree, ALL)
                 flow(arena, tree, work, ALL)
-                contested, kind = _most_contested(tree), ALL
-                promising = contested == OPEN or counts[NODES] == 1
-                if contested != OPEN and work.obeys:
+                contested, kind = _most_contested(tree, ALL, bound - threshold), ALL
+                agreed = contested == OPEN or _cheapest(tree, ALL, contested)[1] == 0
+                promising = agreed or counts[NODES] == 1
+                if work.obeys and not agreed:
                     slot = contested
             if slot != OPEN:
                 _branch(tree, slot, bound, kind)
@@ -163,33 +165,24 @@ def _unavoidable(tree: Tree) -> float:
 
 
 @lean
-def _costliest(tree: Tree, gap: float) -> int:
-    """The reached slot whose children come nearest to being cut off, or `OPEN` at a leaf."""
-    chosen, highest = OPEN, -1.0
+def _most_contested(tree: Tree, kind: int, gap: float) -> int:
+    """The reached slot whose regrets do most to close `gap`, or `OPEN` if none is reached."""
+    chosen, highest = OPEN, (-1.0, 0.0)
     for slot in range(len(tree.table)):
-        if tree.reached[FIRST, slot]:
+        if tree.reached[kind, slot]:
             total = 0.0
             for option in range(tree.regret.shape[2]):
-                total += min(tree.regret[FIRST, slot, option], gap)
-            if total > highest:
-                chosen, highest = slot, total
-    return chosen
-
-
-@lean
-def _most_contested(tree: Tree) -> int:
-    """The slot whose best option has the most regret, or `OPEN` if none has any."""
-    chosen, highest = OPEN, 0.0
-    for slot in range(len(tree.table)):
-        least = _cheapest(tree, ALL, slot)[1] if tree.reached[ALL, slot] else 0.0
-        if least > highest:
-            chosen, highest = slot, least
+                total += min(tree.regret[kind, slot, option], gap)
+            merit = np.sqrt(_cheapest(tree, kind, slot)[1]) * total, total
+            if merit > highest:
+                chosen, highest = slot, merit
     return chosen
 
 
 @lean
 def _branch(tree: Tree, slot: int, bound: float, kind: int) -> None:
     depth, least = tree.counts[DEPTH], _cheapest(tree, FIRST, slot)[1]
+    tree.used[depth] = max(tree.used[depth], slot % tree.size + 1)
     for option in range(tree.regret.shape[2]):
         extra = (tree.regret[FIRST, slot, option] - least) * (1 - ROUNDING)
         renames = option % tree.size > tree.used[depth]

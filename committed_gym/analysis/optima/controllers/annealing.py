@@ -1,0 +1,209 @@
+"""Finds good controllers quickly, with no proof.
+
+A slot's options get chances, which climb the natural gradient of the value (Kakade 2001). That
+crosses the plateaus on which changing one slot at a time gets stuck. The chances are then made
+ever sharper, until the likeliest options are a deterministic controller.
+"""
+
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from committed_gym._support.checks import Floats
+from committed_gym._support.compiled import helper, jit
+from committed_gym.analysis.optima.controllers.arena import TURN, Arena, work_of_pass
+from committed_gym.analysis.optima.controllers.entry import Entry, entry_of
+
+# The shortest climb, and the steps that count as one node. Those at the start only warm it up.
+_STEPS, _NODE = 150, 10
+# No option falls further behind the likeliest, and no step is more than this many typical ones.
+_BEHIND, _LEAP = 20.0, 3.0
+# Each state counts as visited this much, so that slots which are not reached yet are ready.
+_ANYWAY = 1e-9
+# The order of sums is free, so that they become SIMD. All values here are finite.
+_vectorised = functools.partial(helper, _nrt=False, fastmath=True)
+
+
+class _Soft(NamedTuple):
+    """A stochastic controller. Its values and visits follow it by one sweep for each step.
+
+    Attributes:
+        logits, chances, gradient: (slots, options)
+        mass: The visits to each slot.
+        values, visits: (sights, size)
+        q, flow: (states, options) The value of each move, and its visits.
+        change: (options) Scratch space.
+        scale: One number: the typical advantage of an option.
+    """
+
+    logits: Floats
+    chances: Floats
+    gradient: Floats
+    mass: Floats
+    values: Floats
+    visits: Floats
+    q: Floats
+    flow: Floats
+    change: Floats
+    scale: Floats
+
+
+class Annealing:
+    """One climb after another: from random chances, or from a blurred copy of the best table."""
+
+    def __init__(self, arena: Arena, horizon: int | None, best: Entry) -> None:
+        self._arena, self._horizon, self._best = arena, horizon, best
+        self._random = np.random.default_rng(best.size)
+        slots, options = best.table.size, arena.actions * best.size
+        self._step = work_of_pass(arena, best.size) + options * (
+            len(arena.state) * best.size + 20 * slots
+        )
+        self._turns = self._climbs()
+
+    def take_turn(self, best: Entry, nodes: float) -> tuple[Entry, int, int]:
+        """Spend at most `nodes`. Returns the best table, and the nodes and work that it took."""
+        self._best, self._most = best, _NODE * int(min(nodes, 1 + TURN // (_NODE * self._step)))
+        spent, work = next(self._turns)
+        return self._best, spent, work
+
+    def _climbs(self) -> Iterator[tuple[int, int]]:
+        arena, random, size = self._arena, self._random, self._best.size
+        for length in _luby():
+            steps = _STEPS * length
+            logits = random.normal(size=(self._best.table.size, arena.actions * size))
+            if random.random() < 0.4:
+                logits[np.arange(len(logits)), self._best.table.ravel()] += random.uniform(1, 5)
+            soft, rate = _soft(arena, size, logits), random.uniform(0.1, 0.4) / length**0.5
+            # Logits shrink at first, which keeps options open, and grow at the end.
+            shrink = np.linspace(random.choice([0, 0.1, 0.5]), -random.uniform(0, 0.3), steps)
+            rates = np.append(np.zeros(_NODE), np.full(steps, rate))
+            keeps = 1 - rates * np.append(np.zeros(_NODE), shrink)
+            # Values can follow only so far ahead in the steps that a climb has.
+            sight = min(
+                (self._horizon or np.inf) * random.uniform(1, 5), steps / random.uniform(1, 10)
+            )
+            fade = min(1.0, (1 - 1 / sight) / max(1e-9, 1 - float(arena.leak[:-1].min())))
+            done = 0
+            while done < len(rates):
+                part = slice(done, done + self._most)
+                _climb(arena, soft, fade, rates[part], keeps[part], done)
+                done += (taken := len(rates[part]))
+                if done == len(rates):
+                    table = soft.logits.argmax(axis=1).reshape(-1, size)
+                    self._best = entry_of(arena, self._horizon, table, self._best)
+                yield taken // _NODE, taken * self._step + (done == len(rates)) * 50 * self._step
+
+
+def _luby() -> Iterator[int]:
+    """1, 1, 2, 1, 1, 2, 4, ...: lengths that suit any problem (Luby, Sinclair, Zuckerman 1993)."""
+    count, length = 1, 1
+    while True:
+        yield length
+        count, length = (count + 1, 1) if count & -count == length else (count, 2 * length)
+
+
+def _soft(arena: Arena, size: int, logits: Floats) -> _Soft:
+    sights, moves = (len(arena.state), size), (len(arena.first) - 1, logits.shape[1])
+    visits, starts = np.zeros(sights), slice(arena.offsets[-2], None)
+    np.add.at(visits[:, 0], arena.sight[starts], arena.weight[starts])
+    return _Soft(
+        logits=logits,
+        chances=np.empty_like(logits),
+        gradient=np.empty_like(logits),
+        mass=np.empty(len(logits)),
+        values=np.zeros(sights),
+        visits=visits,
+        q=np.zeros(moves),
+        flow=np.zeros(moves),
+        change=np.empty(logits.shape[1]),
+        scale=np.zeros(1),
+    )
+
+
+@jit
+def _climb(arena: Arena, soft: _Soft, fade: float, rates: Floats, keeps: Floats, done: int) -> None:
+    states = len(soft.q)
+    for step in range(len(rates)):
+        _soften(soft)
+        for i in range(states):
+            _update(arena, soft, fade, i if (done + step) % 2 else states - 1 - i)
+        _ascend(soft, rates[step], keeps[step])
+
+
+@_vectorised
+def _soften(soft: _Soft) -> None:
+    """Turn the logits into chances, and clear the gradient."""
+    slots, options = soft.logits.shape
+    for slot in range(slots):
+        top, total = soft.logits[slot, 0], 0.0
+        for option in range(options):
+            top = max(top, soft.logits[slot, option])
+        for option in range(options):
+            logit = soft.logits[slot, option] = max(soft.logits[slot, option] - top, -_BEHIND)
+            # Near enough to exp(logit), and it needs no call: (1 + logit / 32) ** 32.
+            chance = 1 + logit / 32
+            for _ in range(5):
+                chance *= chance
+            soft.chances[slot, option] = chance
+            total += chance
+        for option in range(options):
+            soft.chances[slot, option] /= total
+            soft.gradient[slot, option] = 0.0
+        soft.mass[slot] = 0.0
+
+
+@_vectorised
+def _update(arena: Arena, soft: _Soft, fade: float, state: int) -> None:
+    """Bring one state's values and visits up to date, and add its part to the gradient."""
+    size, options = soft.values.shape[1], len(soft.change)
+    for action in range(arena.actions):
+        row, q = state * arena.width + action, soft.q[state, action * size :]
+        for memory in range(size):
+            q[memory] = arena.reward[row]
+        for edge in range(arena.offsets[row], arena.offsets[row + 1]):
+            weight, sight = fade * arena.weight[edge], arena.sight[edge]
+            for memory in range(size):
+                q[memory] += weight * soft.values[sight, memory]
+    for option in range(options):
+        soft.change[option] = -soft.flow[state, option]
+    for sight in range(arena.first[state], arena.first[state + 1]):
+        for memory in range(size):
+            slot, value = arena.feature[sight] * size + memory, 0.0
+            visits = max(soft.visits[sight, memory], 0.0)
+            for option in range(options):
+                value += soft.chances[slot, option] * soft.q[state, option]
+                soft.change[option] += visits * soft.chances[slot, option]
+                soft.gradient[slot, option] += (visits + _ANYWAY) * soft.q[state, option]
+            soft.values[sight, memory] = value
+            soft.mass[slot] += visits + _ANYWAY
+    for option in range(options):
+        soft.flow[state, option] += soft.change[option]
+    for action in range(arena.actions):
+        row, change = state * arena.width + action, soft.change[action * size :]
+        for edge in range(arena.offsets[row], arena.offsets[row + 1]):
+            weight, sight = fade * arena.weight[edge], arena.sight[edge]
+            for memory in range(size):
+                soft.visits[sight, memory] += weight * change[memory]
+
+
+@_vectorised
+def _ascend(soft: _Soft, rate: float, keep: float) -> None:
+    """Add to each logit its option's advantage, in units of a typical one."""
+    slots, options = soft.logits.shape
+    spread = mass = 0.0
+    for slot in range(slots):
+        mean = 0.0
+        for option in range(options):
+            mean += soft.chances[slot, option] * soft.gradient[slot, option]
+        for option in range(options):
+            soft.gradient[slot, option] -= mean
+            spread += soft.chances[slot, option] * abs(soft.gradient[slot, option])
+        mass += soft.mass[slot]
+    soft.scale[0] += (0.1 if rate else 1.0) * (spread / mass - soft.scale[0])
+    for slot in range(slots):
+        inverse = 1 / max(soft.scale[0] * soft.mass[slot], 1e-250)
+        for option in range(options):
+            step = min(max(soft.gradient[slot, option] * inverse, -_LEAP), _LEAP)
+            soft.logits[slot, option] = keep * soft.logits[slot, option] + rate * step

@@ -1,0 +1,111 @@
+"""The fewest memory states that earn what the whole history does."""
+
+import dataclasses
+import math
+import sys
+
+from committed_gym._support import checks
+from committed_gym._support.progress import Progress
+from committed_gym.analysis.optima.controllers.arena import TURN
+from committed_gym.analysis.optima.controllers.sizes import Sizes
+from committed_gym.analysis.optima.history import optimal_history
+from committed_gym.analysis.optima.optimum import Optimum, number
+from committed_gym.analysis.solvers.clock import Clock
+from committed_gym.analysis.solvers.tolerance import below, lowest_tie
+from committed_gym.model import Model
+
+#: By default a controller may fall short of the history optimum by this share of it.
+WITHIN = 1e-4
+# No larger size is searched, though the history's own policy may supply one.
+_LARGEST = 64
+
+
+def smallest_memory(
+    model: Model,
+    within: float | None = None,
+    seconds: float | None = 60,
+    *,
+    horizon: int | None = None,
+    nodes: int | None = None,
+) -> Optimum:
+    """The smallest controller that comes near the optimum over all histories.
+
+    Args:
+        model: The environment.
+        within: How near, in units of return. By default 0.01% of that optimum.
+        seconds: The most time to take, compiling aside, or None for no limit.
+        horizon: Count only this many steps. The best policy may then count time, which can take
+            more memory than any size that is tried.
+        nodes: The most controllers, whole or partial, to look at, and the most beliefs for the
+            history optimum. With `seconds=None` the result repeats.
+
+    Returns:
+        An `Optimum` with a `Controller` and its `size`. It is `certified` if all smaller sizes are
+        proved to fall short, and its `upper_bound` is the history's. If no size is known to come
+        near enough, `size` is None and the controller is the best that was found.
+
+    >>> from committed_gym.envs.tmaze import tmaze
+    >>> least = smallest_memory(tmaze())
+    >>> least.size, round(least.value, 9), least.certified
+    (2, 3.0, True)
+    """
+    within = None if within is None else checks.real("within", within, 0)
+    clock = Clock(seconds)
+    gap = within / 100 if within else None
+    history = optimal_history(model, gap, clock.share(1 / 3), horizon=horizon, nodes=nodes)
+    return smallest(Sizes(model, horizon, history), within, clock, nodes)
+
+
+def smallest(sizes: Sizes, within: float | None, clock: Clock, nodes: int | None = None) -> Optimum:
+    """`smallest_memory` on searches that know the history optimum, and may have run before."""
+    history = sizes.history
+    assert history is not None
+    enough, too_little = (value / sizes.unit for value in _limits(history, within))
+    # A tree drops what is worth no more than its floor, so that must be below any tie.
+    floor = min(lowest_tie(too_little, 1.0) - sizes.tail, sys.float_info.max)
+    before, seconds, short = sizes.nodes(), clock.left, 0
+
+    def found() -> int | None:
+        good = (e.size for e in sizes.entries if not below(e.value - sizes.tail, enough, e.stakes))
+        return next(good, None)
+
+    with Progress("smallest memory", 1) as progress:
+        while True:
+            size, used = found(), sizes.nodes() - before
+            last = min(sizes.largest, _LARGEST, math.inf if size is None else size - 1)
+            undecided = [
+                k
+                for k in range(short + 1, int(last) + 1)
+                if sizes.bound(k) > floor and not sizes.settled(k)
+            ]
+            spent = max(sizes.spent(clock, seconds), used / (nodes or math.inf))
+            if not undecided or (spent >= 1 and sizes.nodes()):
+                break
+            # Each size gets its turns, and the small ones most.
+            short = undecided[0] - 1
+            chosen = min(undecided, key=lambda k: (sizes.work(k) + 10 * TURN) * k**2)
+            sizes.take_turn(chosen, floor, (nodes or math.inf) - used, clock)
+            best = sizes.entries[-1] if size is None else sizes.entry(size)
+            progress.show(spent, f"{number(best.value * sizes.unit)} with {best.size} states")
+    optimum = sizes.optimum(size or sizes.entry(sys.maxsize).size)
+    return dataclasses.replace(
+        optimum,
+        certified=size is not None and (size == 1 or _is_short(sizes, size - 1, too_little)),
+        upper_bound=max(optimum.value, history.upper_bound),
+        nodes=used,
+        size=size,
+    )
+
+
+def _limits(history: Optimum, within: float | None) -> tuple[float, float]:
+    """A return that is surely near enough, and one below which none is."""
+    if within is None:
+        within = WITHIN * abs(history.value) if math.isfinite(history.value) else 0.0
+    elif within > 0:
+        return history.upper_bound - within, history.value - within
+    upper = history.value if history.certified else history.upper_bound
+    return upper - within, history.value - within
+
+
+def _is_short(sizes: Sizes, size: int, too_little: float) -> bool:
+    return sizes.bound(size) + sizes.tail < too_little
