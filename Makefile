@@ -24,7 +24,7 @@ anchors: .venv/.core
 recipes:
 	$(PYTHON) -m venv .venv-recipes
 	.venv-recipes/bin/pip install -q -c constraints.txt -e ".[deep]" hypothesis pytest tianshou torchrl
-	.venv-recipes/bin/pytest -q "tests/test_docs.py::test_examples_run[libraries.md]"
+	.venv-recipes/bin/pytest -q tests/test_docs.py -k recipes
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
