@@ -126,5 +126,5 @@ class ModelEnv(LimitedEnv):
 
     def _draw(self) -> list[float]:
         """The generator's next numbers, the first at the end."""
-        self._uniforms = self.np_random.random(_BLOCK)[::-1].tolist()
+        self._uniforms[:] = self.np_random.random(_BLOCK)[::-1].tolist()
         return self._uniforms

@@ -25,6 +25,7 @@ from committed_gym.formats.maze import read_maze
 from committed_gym.formats.pomdp import read_pomdp
 from committed_gym.formats.pomdp_writer import pomdp_lines
 from committed_gym.formats.toy_text import check_samples, read_toy_text
+from committed_gym.formats.transitions import indices, read_transitions
 
 __all__ = ["DEFAULT_HORIZON", "MAX_HORIZON", "MAX_STATES", "Model", "Outcome", "Outcomes"]
 
@@ -33,8 +34,8 @@ __all__ = ["DEFAULT_HORIZON", "MAX_HORIZON", "MAX_STATES", "Model", "Outcome", "
 class Model:
     """An episodic MDP whose states the agent sees only through features (EVM section 2).
 
-    `Model.from_dynamics` is the usual way to make one. The constructor takes the transitions as 5
-    arrays of equal length: in `state[i]`, `action[i]` leads with `probability[i]` to
+    `Model.from_dynamics` is the usual way to make one. The constructor takes the transitions as
+    five arrays of one length: in `state[i]`, `action[i]` leads with `probability[i]` to
     `next_state[i]` and pays `reward[i]`. A next state equal to the number of states, `terminal`,
     ends the episode. Transitions are stored sorted, with equal ones merged, impossible ones
     dropped and each row normalised. All arrays are read-only.
@@ -65,7 +66,7 @@ class Model:
     action_names: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
-        self._set(features=_indices("features", self.features, MAX_STATES))
+        self._set(features=indices("features", self.features, MAX_STATES))
         checks.whole("the number of states", self.n_states, 1, MAX_STATES)
         shown = int(self.features.max()) + 1
         self._set(
@@ -73,14 +74,9 @@ class Model:
             discount=checks.real("discount", self.discount, 0, 1),
             n_features=checks.whole("n_features", self.n_features or shown, shown, MAX_STATES),
             default_horizon=checks.whole("default_horizon", self.default_horizon, 1, MAX_HORIZON),
-            state=_indices("state", self.state, self.n_states),
-            action=_indices("action", self.action, MAX_STATES),
-            next_state=_indices("next_state", self.next_state, self.n_states + 1),
-            probability=checks.floats("probability", self.probability),
-            reward=checks.floats("reward", self.reward),
         )
-        self._check_transitions()
-        self._sort_transitions()
+        arrays = self.state, self.action, self.probability, self.next_state, self.reward
+        self._set(**read_transitions(self.n_states, *arrays))
         self._check_labels()
 
     @classmethod
@@ -186,7 +182,16 @@ class Model:
         *,
         discount: float,
     ) -> Model:
-        """The model of an env with a toy-text table, which seeded samples of it must bear out."""
+        """The model of an env with a toy-text table, which seeded samples of it must bear out.
+
+        Args:
+            env: Such as FrozenLake. Its time limit becomes the default horizon.
+            features: The feature of each state, as a function or a list. By default the state.
+            discount: The discount of returns, as such envs have none.
+
+        Returns:
+            The model, with the env's numbering.
+        """
         model = cls.from_table(**read_toy_text(env, features), discount=discount)
         check_samples(env)
         return model
@@ -195,20 +200,35 @@ class Model:
     def from_pomdp(cls, path: PathLike, observe_start: bool = False) -> Model:
         """The model of a .POMDP file, whose hidden state is (state, last observation).
 
-        The format has no observation before the first action, so a blank feature comes after the
-        file's. `observe_start=True` draws an observation instead.
+        Args:
+            path: The file.
+            observe_start: The format has no observation before the first action, so by default a
+                blank feature comes after the file's. True draws an observation instead.
+
+        Returns:
+            The model, with the file's names and discount.
         """
         return cls(**read_pomdp(path, observe_start))
 
     @classmethod
     def from_maze(cls, layout: str | Sequence[str], sides: int = 4, discount: float = 1.0) -> Model:
-        """A maze of "." free, "#" wall, "G" goal and "S" start, seen through 4 or 8 sides."""
+        """A maze in which each step pays -1, and the agent sees only the walls around it.
+
+        Args:
+            layout: Rows of "." free, "#" wall, "G" goal and "S" start. With no "S", any free cell.
+            sides: 4, or 8 to see the diagonal neighbours too.
+            discount: The discount of returns.
+
+        Returns:
+            The model. Its actions are up, right, down and left.
+        """
         return cls.from_table(**read_maze(layout, sides), discount=discount)
 
     def to_pomdp(self, path: PathLike) -> None:
         """Write a .POMDP file. `from_pomdp(path, observe_start=True)` gives the same values."""
         with replacing(path, "w", encoding="utf-8") as file:
-            file.writelines(f"{line}\n" for line in pomdp_lines(self))
+            for line in pomdp_lines(self):
+                file.write(f"{line}\n")
 
     def replace(self, **changes: Any) -> Model:
         """A copy with some attributes changed. New `features` drop the old count and names."""
@@ -297,50 +317,6 @@ class Model:
             stored = _frozen(value) if isinstance(value, np.ndarray) else value
             object.__setattr__(self, name, stored)
 
-    def _check_transitions(self) -> None:
-        arrays = (self.state, self.action, self.probability, self.next_state, self.reward)
-        if len({array.shape for array in arrays}) > 1:
-            raise ValueError(
-                "state, action, probability, next_state and reward must have one length, "
-                f"got shapes {[array.shape for array in arrays]}"
-            )
-        for name, values, valid, wanted in (
-            ("reward", self.reward, np.isfinite(self.reward), "a finite number"),
-            ("probability", self.probability, self.probability >= 0, "from 0 to 1"),
-        ):
-            if not valid.all():
-                i = valid.argmin()
-                raise ValueError(
-                    f"state {self.state[i]}, action {self.action[i]}: "
-                    f"the {name} must be {wanted}, got {values[i]}"
-                )
-        # With more rows than transitions, one of the first len + 1 rows is empty.
-        rows = min(self.n_states * self.n_actions, len(self.row) + 1)
-        sums = np.bincount(np.minimum(self.row, rows), self.probability, rows)[:rows]
-        if (wrong := np.abs(sums - 1) > checks.SUM_TOLERANCE).any():
-            state, action = divmod(int(wrong.argmax()), self.n_actions)
-            raise ValueError(
-                f"state {state}, action {action}: the probabilities must sum to 1, "
-                f"got {sums[wrong.argmax()]:g}"
-            )
-
-    def _sort_transitions(self) -> None:
-        order = np.lexsort((self.reward, self.row * (self.n_states + 1) + self.next_state))
-        order = order[self.probability[order] > 0]
-        row, next_state, reward = self.row[order], self.next_state[order], self.reward[order]
-        first = np.ones(len(order), dtype=bool)
-        first[1:] = (np.diff(row) != 0) | (np.diff(next_state) != 0) | (reward[1:] != reward[:-1])
-        probability = np.add.reduceat(self.probability[order], np.flatnonzero(first))
-        row = row[first]
-        self._set(
-            row=row,
-            state=row // self.n_actions,
-            action=row % self.n_actions,
-            next_state=next_state[first],
-            reward=reward[first] + 0.0,  # -0.0 would change the fingerprint
-            probability=probability / np.bincount(row, probability)[row],
-        )
-
     def _check_labels(self) -> None:
         counts = {"state": self.n_states, "feature": self.n_features, "action": self.n_actions}
         for kind, count in counts.items():
@@ -361,16 +337,3 @@ class Model:
 def _frozen(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     array.flags.writeable = False
     return array
-
-
-def _indices(name: str, values: ArrayLike, count: int) -> Ints:
-    array = checks.floats(name, values)
-    if array.ndim != 1:
-        raise ValueError(f"{name} must be a list of whole numbers, got shape {array.shape}")
-    valid = (array >= 0) & (array < count) & (array == np.floor(array))
-    if not valid.all():
-        i = valid.argmin()
-        raise ValueError(
-            f"{name}[{i}] must be a whole number from 0 to {count - 1:,}, got {array[i]:g}"
-        )
-    return array.astype(np.int64)

@@ -6,15 +6,16 @@ import numpy as np
 from committed_gym import ModelEnv
 from committed_gym.vector import ModelVectorEnv
 from committed_gym.wrappers import Aggregate, ChangeMemory, Options, WindowMemory
-from random_models import random_model
-from timings.clock import make, versus
+from timings.clock import make, once, row, versus
 
 STEPS, VECTOR_STEPS = 30_000, 1000
 
 
 def stepping(env, numpy_actions=False):
-    actions = np.random.default_rng(0).integers(env.action_space.n, size=STEPS)
-    actions = list(actions) if numpy_actions else actions.tolist()
+    env.action_space.seed(0)
+    actions = [env.action_space.sample() for _ in range(STEPS)]
+    if not numpy_actions and isinstance(env.action_space, gym.spaces.Discrete):
+        actions = list(map(int, actions))
 
     def work():
         env.reset(seed=0)
@@ -39,6 +40,9 @@ def vector_stepping(env):
 
 
 def rows():
+    from random_models import random_model  # in tests/, which speed.py puts on the path
+
+    large = random_model(7, 100_000, 100, 4)
     lake, stochastic = stepping(gym.make("FrozenLake-v1")), random_model(7, 2000, 100, 4)
     maze = make("TMaze")
     deep = WindowMemory(Aggregate(ChangeMemory(Options(maze, np.eye(4) * 0.6 + 0.1), 2), int), 2)
@@ -47,6 +51,7 @@ def rows():
         "corridor, NumPy actions": stepping(make("Corridor"), True),
         "T-maze": stepping(maze),
         "stochastic, 2,000 states": stepping(ModelEnv(stochastic)),
+        "stochastic, 100,000 states": stepping(ModelEnv(large)),
         "T-maze under four wrappers": stepping(deep),
     }.items():
         yield versus(what, work, "FrozenLake-v1", lake, STEPS)
@@ -68,7 +73,8 @@ def rows():
                 "committed_gym/Corridor-v0", count, autoreset_mode="SameStep"
             )
             vectors["T-maze"] = gym.make_vec("committed_gym/TMaze-v0", count)
-            vectors["stochastic"] = ModelVectorEnv(stochastic, count)
+            vectors["stochastic, 2,000 states"] = ModelVectorEnv(stochastic, count)
+            vectors["stochastic, 100,000 states"] = ModelVectorEnv(large, count)
         for name, env in vectors.items():
             yield versus(
                 f"{count:,} × {name}",
@@ -80,6 +86,8 @@ def rows():
     yield versus(
         "gym.make", lambda: make("TMaze"), "FrozenLake-v1", lambda: gym.make("FrozenLake-v1")
     )
+    listing = once(lambda: make("MemoryChain", length=14, bits=12))
+    yield row("listing 106,496 states from functions", listing, "target", 3)
     ours, theirs = (
         make("TMaze", render_mode="rgb_array"),
         gym.make("FrozenLake-v1", render_mode="rgb_array"),

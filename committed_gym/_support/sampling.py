@@ -76,7 +76,7 @@ class Sampler:
     def columns(self) -> tuple[Any, ...]:
         """The `Tables` as sequences that give Python's own numbers."""
         small = len(self.arrays.cumulative) <= _LISTED
-        return tuple(array.tolist() if small else memoryview(array) for array in self.arrays)
+        return tuple(array.tolist() if small else array.data for array in self.arrays)
 
 
 def _cumulate(probability: Floats, offsets: Ints) -> Floats:

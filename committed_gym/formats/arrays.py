@@ -47,12 +47,12 @@ def read_arrays(
     """The arguments of `Model` for a matrix of chances for each action."""
     matrices = _matrices("transitions", transitions)
     n_states = checks.whole("the number of states", matrices[0].shape[0], 1, MAX_STATES)
-    for action, matrix in enumerate(matrices):
+    for a, matrix in enumerate(matrices):
         sums = matrix.sum(axis=1)
         if not (whole := np.abs(sums - 1) <= checks.SUM_TOLERANCE).all():
             raise ValueError(
-                f"state {whole.argmin()}, action {action}: the probabilities in transitions"
-                f"[{action}][{whole.argmin()}] must sum to 1, got {sums[whole.argmin()]:g}"
+                f"state {whole.argmin()}, action {a}: the probabilities in transitions"
+                f"[{a}][{whole.argmin()}] must sum to 1, got {sums[whole.argmin()]:g}"
             )
     entries = [matrix.tocoo() for matrix in matrices]
     action = np.repeat(np.arange(len(entries)), [entry.nnz for entry in entries])

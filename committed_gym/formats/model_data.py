@@ -1,30 +1,43 @@
 """What a writer may read from a `Model`, which sits above the formats and cannot be imported."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
 from committed_gym._support.checks import Floats, Ints
 
 
-@dataclass(frozen=True)
 class ModelData(Protocol):
-    """The attributes of `Model` of the same names. The dataclass marks them as read-only."""
+    """The attributes of `Model` of the same names. They are read-only."""
 
-    state: Ints
-    action: Ints
-    probability: Floats
-    next_state: Ints
-    reward: Floats
-    row: Ints
-    start: Floats
-    features: Ints
-    discount: float
-    default_horizon: int
-    n_states: int
-    n_actions: int
-    n_features: int
-    terminal: int
-    state_names: Sequence[str] | None
-    feature_names: Sequence[str] | None
-    action_names: Sequence[str] | None
+    @property
+    def state(self) -> Ints: ...
+    @property
+    def action(self) -> Ints: ...
+    @property
+    def probability(self) -> Floats: ...
+    @property
+    def next_state(self) -> Ints: ...
+    @property
+    def reward(self) -> Floats: ...
+    @property
+    def row(self) -> Ints: ...
+    @property
+    def start(self) -> Floats: ...
+    @property
+    def features(self) -> Ints: ...
+    @property
+    def discount(self) -> float: ...
+    @property
+    def n_states(self) -> int: ...
+    @property
+    def n_actions(self) -> int: ...
+    @property
+    def n_features(self) -> int: ...
+    @property
+    def terminal(self) -> int: ...
+    @property
+    def state_names(self) -> Sequence[str] | None: ...
+    @property
+    def feature_names(self) -> Sequence[str] | None: ...
+    @property
+    def action_names(self) -> Sequence[str] | None: ...

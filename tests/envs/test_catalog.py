@@ -4,6 +4,7 @@ import multiprocessing
 import pickle
 from bisect import bisect
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -227,3 +228,13 @@ def test_pushing_the_car_right_earns_about_minus_175_in_200_steps():
     steps = [env.step(2) for _ in range(200)]
     assert sum(step[1] for step in steps) == pytest.approx(-175, abs=3)
     assert [step[3] for step in steps] == [False] * 199 + [True]
+
+
+@pytest.mark.parametrize("name", FINITE_IDS)
+def test_the_manual_has_each_family_with_its_defaults_and_picture(name):
+    page = (Path(__file__).parents[2] / "docs/envs.md").read_text("utf-8")
+    family = gym.spec(name).name
+    assert f"(images/{family}.png)" in page
+    if family != "Maze" and f"`{family}-v0(" in page:
+        defaults = ", ".join(f"{p.name}={p.default!r}" for p in parameters_of(name))
+        assert f"`{family}-v0({defaults})`".replace("'", '"') in page

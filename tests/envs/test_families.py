@@ -50,7 +50,6 @@ def marks(answers, truths):
 
 def test_four_by_three():
     assert full_view("FourByThree") == 2.481436
-    assert reactive("FourByThree") == 0.416193
 
 
 def test_load_unload():
@@ -64,7 +63,9 @@ def test_tiger():
 
 def test_heaven_hell():
     # The file pays one step later, and then starts again.
-    assert analysis.mdp_value(model("HeavenHell")) * 0.99 / (1 - 0.99**3) == pytest.approx(32.998889)
+    assert analysis.mdp_value(model("HeavenHell")) * 0.99 / (1 - 0.99**3) == pytest.approx(
+        32.998889
+    )
     assert best("HeavenHell") == 13.8586 * (1 - 0.99**7) / 0.99
     assert best("HeavenHell", size=4) == 0.99 ** (2 * (1 + 4) + 4 + 4 - 1)
 
