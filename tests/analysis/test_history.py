@@ -179,6 +179,19 @@ def test_a_known_start_is_as_good_as_seeing_the_state():
     assert solve(model).value == solve(model, horizon=10**9).value == -58
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_shortest_paths_agree_with_the_general_solver(seed):
+    model = random_model(seed, states=1500, features=1500, actions=4, successors=1, ending=0.02)
+    ends = model.next_state == model.terminal
+    reward = np.where(ends, 3 * model.reward, -np.abs(model.reward))
+    model = model.replace(reward=reward, start=np.full(1500, 1 / 1500))
+    found = solve(model)
+    assert found.value == pytest.approx(analysis.mdp_value(model), rel=1e-12)
+    graph, table = found.policy.graph, np.zeros(1500, dtype=int)
+    table[graph.seen] = graph.action[graph.target]
+    assert analysis.evaluate(model, table) == pytest.approx(found.value, rel=1e-12)
+
+
 def test_within_a_horizon_the_policy_counts_time():
     """Waiting pays 1 a step. Leaving pays 5 once, so it is best on the last step alone."""
     model = Model.from_table([[[(1.0, 0, 1.0, False)], [(1.0, 0, 5.0, True)]]], start=[1])

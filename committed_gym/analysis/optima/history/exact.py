@@ -8,8 +8,9 @@ from committed_gym._support.checks import Floats, Ints
 from committed_gym._support.indexing import expand, groups_of, offsets_of, sums_by
 from committed_gym.analysis.optima.history.findings import MEMORY, Budget, Finding
 from committed_gym.analysis.optima.history.listing import BeliefMdp
+from committed_gym.analysis.optima.history.paths import shortest_paths
 from committed_gym.analysis.optima.history.problem import geometric
-from committed_gym.analysis.solvers.chains import chain_of, reachable, state_values
+from committed_gym.analysis.solvers.chains import chain_of, reachable
 from committed_gym.analysis.solvers.control import Solver, shares_of
 from committed_gym.analysis.solvers.horizons import visits_within
 from committed_gym.analysis.solvers.process import Process
@@ -29,36 +30,38 @@ def solve(mdp: BeliefMdp, horizon: int | None, budget: Budget) -> Finding:
     reward = np.where(cancels, -CANCELS * mdp.gross if horizon is None else 0.0, reward)
     mdp = mdp._replace(process=mdp.process._replace(reward=reward))
     if horizon is None:
-        return _without_clock(mdp, None)
+        return _timeless(mdp, None, budget)
     if not mdp.closed or horizon * _step_work(mdp) < _QUICK:
         return _backward_induction(mdp, horizon, budget)
-    found = _without_clock(mdp, horizon)
+    found = _timeless(mdp, horizon, budget)
     if math.isfinite(found.upper) and not below(found.lower, found.upper, found.stakes):
         return found
     return found.joined(_backward_induction(mdp, horizon, budget))
 
 
-def _without_clock(mdp: BeliefMdp, horizon: int | None) -> Finding:
+def _timeless(mdp: BeliefMdp, horizon: int | None, budget: Budget) -> Finding:
     """The policy that is best with no horizon. A distant horizon may leave it the best."""
-    process, solver = mdp.process, Solver(mdp.process)
-    values, choices = solver.solve(solver.everything)
+    process = mdp.process
+    if (solution := shortest_paths(process)) is None:
+        solver = Solver(process)
+        solution = solver.solve(solver.everything, clock=budget.deadline)
+    values, choices = solution
     choices = np.where(choices < 0, process.first[:-1], choices)
-    graph = _graph(mdp, choices, np.zeros(len(choices), dtype=np.int64))
-    chain, value = chain_of(process, shares_of(process, choices)), float(values[-1])
-    if not np.isfinite(values if horizon else value).all():
-        known = horizon is None and not math.isnan(value)
-        return Finding(graph, value if known else -math.inf, value if known else math.inf)
-    stakes = state_values(chain._replace(reward=mdp.gross[choices]), len(values) - 1)[0][-1]
-    if horizon is None:
-        return Finding(graph, value, value, stakes)
+    graph, value = _graph(mdp, choices, np.zeros(len(choices), dtype=np.int64)), float(values[-1])
+    if horizon is None and not math.isnan(value):
+        return Finding(graph, value, value)
+    if horizon is None or not np.isfinite(values).all():
+        return Finding(graph, -math.inf, math.inf)
     # The horizon gains only by cutting off losses, and loses only by cutting off gains.
     tail = _survival(mdp)[1] ** horizon
     lower, upper = value - tail * max(0, values.max()), value - tail * min(0, values.min())
-    if below(lower, value, stakes):
-        visits = visits_within(chain, horizon, 1e-20, 1e7)
-        if not np.isnan(visits[0]):
-            lower, stakes = float(visits @ chain.reward), visits @ mdp.gross[choices]
-    return Finding(graph, lower, upper, stakes)
+    if not below(lower, value, 0.0):
+        return Finding(graph, lower, upper)
+    chain = chain_of(process, shares_of(process, choices))
+    visits = visits_within(chain, horizon, 1e-20, 1e7)
+    if np.isnan(visits[0]):
+        return Finding(graph, lower, upper)
+    return Finding(graph, float(visits @ chain.reward), upper, float(visits @ mdp.gross[choices]))
 
 
 def _backward_induction(mdp: BeliefMdp, horizon: int, budget: Budget) -> Finding:

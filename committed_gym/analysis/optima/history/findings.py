@@ -60,10 +60,10 @@ class Budget:
         """About how much work is left."""
         return max(_GRACE, min(self.most_work - self.work, self.clock.left * 1e9))
 
-    def check(self) -> None:
-        """Raise `OutOfTimeError` if the time is up."""
-        if self.work > _GRACE:
-            self.clock.check()
+    @property
+    def deadline(self) -> Clock:
+        """The clock by which work that has no partial result must stop."""
+        return self.clock if self.work > _GRACE else Clock(None)
 
 
 def blind(action: int = 0) -> Graph:

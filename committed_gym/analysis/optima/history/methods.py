@@ -45,16 +45,15 @@ class Methods:
 
     def run(self, show: Callable[[float, float], None]) -> Finding:
         """Work until the gap is met or the budget is spent. `show` is told the bounds."""
-        with contextlib.suppress(OutOfTimeError):
-            while self._listing_is_due(0):
-                self._list()
-                show(self.best.lower, self.best.upper)
-            if self.horizon is not None and self.problem.survival**self.horizon <= _LIGHT:
-                self._search(None, show)
-            self._search(self.horizon, show)
-            while self._listing_is_due(math.inf) and self._may_be_few():
-                self._list()
-                show(self.best.lower, self.best.upper)
+        while self._listing_is_due(0):
+            self._list()
+            show(self.best.lower, self.best.upper)
+        if self.horizon is not None and self.problem.survival**self.horizon <= _LIGHT:
+            self._search(None, show)
+        self._search(self.horizon, show)
+        while self._listing_is_due(math.inf) and self._may_be_few():
+            self._list()
+            show(self.best.lower, self.best.upper)
         return self.best
 
     def goal(self, found: Finding) -> float:
@@ -90,8 +89,9 @@ class Methods:
         if listing.complete or listing.failed:
             self._listing = None
         if listing.complete:
-            found = solve(listing.mdp(), self.horizon, self.budget)
-            self.best = self.best.joined(self._vouched_for(found, listing.dropped))
+            with contextlib.suppress(OutOfTimeError):
+                found = solve(listing.mdp(), self.horizon, self.budget)
+                self.best = self.best.joined(self._vouched_for(found, listing.dropped))
 
     def _vouched_for(self, found: Finding, dropped: float) -> Finding:
         """What is true of the model, given what is true of the list of beliefs."""
@@ -111,7 +111,10 @@ class Methods:
     def _search(self, horizon: int | None, show: Callable[[float, float], None]) -> None:
         if self._over(self.best):
             return
-        search = Search(self.problem, horizon, self.budget)
+        try:
+            search = Search(self.problem, horizon, self.budget)
+        except OutOfTimeError:
+            return
         # A horizon gains only by cutting off losses, and loses only by cutting off gains.
         below = above = 0.0
         if horizon is None and self.horizon is not None:

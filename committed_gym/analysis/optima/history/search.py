@@ -47,7 +47,7 @@ class Search:
         affordable = min(budget.affordable, 2 * findings.MEMORY) / 4
         self.layout, order, steps = layout_of(problem, horizon, affordable)
         budget.work += 200 * len(problem.seen) + 2000 * len(self.layout.stages)
-        budget.check()
+        budget.deadline.check()
         start = start_of(problem, self.layout, order, (horizon or math.inf) - steps, budget)
         self.tables = tables_for(self.layout, start.corners, start.floors)
         self.scratch = scratch_for(self.layout, problem.n_actions)

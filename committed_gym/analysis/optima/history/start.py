@@ -46,7 +46,7 @@ def start_of(problem: Problem, layout: Layout, order: Ints, beyond: float, budge
     for _ in range(math.ceil(passes)):
         stage = len(stages)
         while stage:
-            budget.check()
+            budget.deadline.check()
             stage, _, work = inform(layout, corners, floors, stage, 2 * 10**7)
             budget.work += work
         if budget.work > until or (endless and budget.spent > 0.8):
@@ -58,12 +58,12 @@ def _solved(problem: Problem, order: Ints, budget: Budget) -> Start:
     """The exact values with the state in view, and those of the blind plans."""
     process, actions = problem.process, problem.n_actions
     solver = Solver(process)
-    corners = solver.action_values(solver.solve(solver.everything).values)
+    corners = solver.action_values(solver.solve(solver.everything, clock=budget.deadline).values)
     # With no discount, random actions may be the only blind way to end every episode.
     plans = [*np.eye(actions), *[np.full(actions, 1 / actions)] * (problem.survival == 1)]
     floors = np.empty((len(order), len(plans)))
     for column, plan in enumerate(plans):
-        budget.check()
+        budget.deadline.check()
         floors[:, column] = state_values(chain_of(process, np.tile(plan, len(order))), 0)[0][order]
     budget.work += 100 * (len(problem.seen) + corners.size)
     floors[np.isnan(floors)] = -np.inf
