@@ -6,6 +6,7 @@ ever sharper, until the likeliest options are a deterministic controller.
 """
 
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,8 +17,8 @@ from committed_gym._support.compiled import helper, jit
 from committed_gym.analysis.optima.controllers.arena import TURN, Arena, work_of_pass
 from committed_gym.analysis.optima.controllers.entry import Entry, entry_of
 
-# The shortest climb, and the steps that count as one node. Those at the start only warm it up.
-_STEPS, _NODE = 150, 10
+# The usual climb, and the steps that count as one node. Those at the start only warm it up.
+_STEPS, _NODE = 300, 10
 # No option falls further behind the likeliest, and no step is more than this many typical ones.
 _BEHIND, _LEAP = 20.0, 3.0
 # Each state counts as visited this much, so that slots which are not reached yet are ready.
@@ -57,9 +58,9 @@ class Annealing:
         self._arena, self._horizon, self._best = arena, horizon, best
         self._random = np.random.default_rng(best.size)
         slots, options = best.table.size, arena.actions * best.size
-        self._step = work_of_pass(arena, best.size) + options * (
-            len(arena.state) * best.size + 20 * slots
-        )
+        # A loop over few options costs more than their number.
+        loops = len(arena.state) * best.size + 8 * slots + 2 * len(arena.leak)
+        self._step = work_of_pass(arena, best.size + 4) + (options + 30) * loops
         self._turns = self._climbs()
 
     def take_turn(self, best: Entry, nodes: float) -> tuple[Entry, int, int]:
@@ -70,12 +71,12 @@ class Annealing:
 
     def _climbs(self) -> Iterator[tuple[int, int]]:
         arena, random, size = self._arena, self._random, self._best.size
-        for length in _luby():
-            steps = _STEPS * length
+        for length in itertools.chain([1 / 3] * 2, _luby()):
+            steps = round(_STEPS * length)
             logits = random.normal(size=(self._best.table.size, arena.actions * size))
             if random.random() < 0.4:
                 logits[np.arange(len(logits)), self._best.table.ravel()] += random.uniform(1, 5)
-            soft, rate = _soft(arena, size, logits), random.uniform(0.1, 0.4) / length**0.5
+            soft, rate = _soft(arena, size, logits), random.uniform(0.1, 0.4) / max(1, length) ** 0.5
             # Logits shrink at first, which keeps options open, and grow at the end.
             shrink = np.linspace(random.choice([0, 0.1, 0.5]), -random.uniform(0, 0.3), steps)
             rates = np.append(np.zeros(_NODE), np.full(steps, rate))

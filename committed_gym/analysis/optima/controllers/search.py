@@ -10,8 +10,8 @@ from committed_gym.analysis.optima.controllers.proof import Proof
 from committed_gym.analysis.optima.controllers.timed import Timed
 from committed_gym.analysis.solvers.clock import Clock
 
-# Easy proofs end within this much work, and then need no heuristic.
-_HEAD_START = 2 * TURN
+# Without memory most proofs end within this much work, and then need no heuristic.
+_HEAD_START = 10 * TURN
 # After this much, some work goes to lowering the bound in steps, in case the proof never ends.
 _LONG = 1000 * TURN
 # A proof is unlikely where the number of tables has more digits than this.
@@ -68,7 +68,7 @@ class Search:
             share = 0.15 + 3 * doubt
         else:
             share = 6 if vast else 1
-        if spent["annealing"] < share * (spent["proof"] - _HEAD_START):
+        if spent["annealing"] < share * (spent["proof"] - _HEAD_START * (best.size == 1)):
             return "annealing"
         stepping = math.isfinite(self.bound) and math.isfinite(best.value)
         if stepping and spent["step"] < (0.15 + doubt) * (spent["proof"] - _LONG):
