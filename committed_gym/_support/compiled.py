@@ -161,6 +161,8 @@ def _configuration() -> list[str]:
 
 def _renamed(function: FunctionType, key: str) -> FunctionType:
     code, scope = function.__code__, function.__globals__
+    if "objmode" in code.co_names:
+        return function  # its machine code holds a pickle that finds it by its real name
     copy = FunctionType(code, scope, function.__name__, function.__defaults__, function.__closure__)
     copy.__kwdefaults__ = function.__kwdefaults__
     copy.__qualname__ = f"{function.__name__}_{key}"

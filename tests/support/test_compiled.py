@@ -1,6 +1,7 @@
 """The compile cache serves only what was compiled from today's code."""
 
 import collections
+import gc
 import importlib
 import os
 import subprocess
@@ -10,7 +11,9 @@ import numba
 import pytest
 from numba.core import caching
 
+from committed_gym import analysis
 from committed_gym._support import compile_cache, compile_notice, compiled
+from helpers import model
 
 
 @pytest.fixture
@@ -126,6 +129,20 @@ def test_a_cache_that_cannot_be_written_is_done_without(cache, monkeypatch):
     assert cell(text)["f"](1) == 2
     monkeypatch.setattr(caching.CacheImpl, "_locator_classes", [])
     assert cell(text)["f"](1) == 2
+
+
+def test_all_that_we_compile_can_be_cached():
+    """numba cannot store code that holds an address, and every process would compile it again."""
+    long = model("Corridor", length=30_000)
+    assert analysis.evaluate(long, [1, 1]) == 0
+    ours = [
+        function
+        for function in gc.get_objects()
+        if type(function) is compiled._Cached and function.__module__.startswith("committed_")
+    ]
+    results = {f.__name__: result for f in ours for result in f.overloads.values()}
+    assert results
+    assert [name for name, result in results.items() if result.library.has_dynamic_globals] == []
 
 
 def test_old_versions_make_room(cache, monkeypatch):
