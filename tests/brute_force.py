@@ -59,3 +59,30 @@ def optimal_policies(model):
     values = all_values(model)
     best = max(values.values())
     return {policy for policy, value in values.items() if value >= best - 1e-8}
+
+
+def controller_value(model, actions, memories, horizon=None):
+    """The value of a controller, as a reactive policy on the model of (memory, state) pairs."""
+    size, states = len(actions), model.n_states
+    memory = np.repeat(np.arange(size), len(model.state))
+    state, target = np.tile(model.state, size), np.tile(model.next_state, size)
+    following = np.asarray(memories)[memory, model.features[state]]
+    product = type(model)(
+        state=memory * states + state,
+        action=np.tile(model.action, size),
+        probability=np.tile(model.probability, size),
+        next_state=np.where(target == states, size * states, following * states + target),
+        reward=np.tile(model.reward, size),
+        start=np.append(model.start, np.zeros((size - 1) * states)),
+        features=np.arange(size * states),
+        discount=model.discount,
+    )
+    return value(product, np.asarray(actions)[:, model.features].ravel(), horizon)
+
+
+def mdp_return(model, horizon):
+    """The best return within a horizon for a policy that sees the state and the time."""
+    (chances, rewards), values = dense(model), np.zeros(model.n_states)
+    for _ in range(horizon):
+        values = (rewards + model.discount * chances[..., :-1] @ values).max(axis=1)
+    return model.start @ values

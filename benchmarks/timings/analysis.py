@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from scipy import optimize, sparse
 
-from committed_gym import Model, analysis, model_of
+from committed_gym import Controller, Model, analysis, model_of
 from committed_gym.analysis.solvers.values import Evaluator
 from random_models import random_model, typical_model
 from timings.clock import duration, make, megabytes, once, row, side_by_side, versus
@@ -28,7 +28,7 @@ def peak(work):
 def enumerate_all(model):
     """The best value, by the package's own compiled evaluation of every policy."""
     policies = list(itertools.product(range(model.n_actions), repeat=model.n_features))
-    return Evaluator(model).values(np.eye(model.n_actions)[np.array(policies)]).max()
+    return Evaluator(model).tables(np.eye(model.n_actions)[np.array(policies)], None).max()
 
 
 def milp(model):
@@ -74,6 +74,13 @@ def rows():
         ]
         yield row(f"their peak memory, {name}", sizes[0], "10 × 10,000", 10 * sizes[1], megabytes)
 
+    for what, model in {
+        "T-maze": model_of(make("TMaze")),
+        "random model, 30 states": random_model(0, 30, 8, ending=0, discount=0.99),
+    }.items():
+        for size in 2, 4:
+            yield scoring(what, model, size)
+
     for features, actions in (17, 2), (11, 3), (9, 4):
         models = [random_model(seed, 3 * features, features, actions) for seed in range(3)]
         yield race(f"{features} features, {actions} actions", models, "enumeration", enumerate_all)
@@ -107,6 +114,20 @@ def rows():
         "target",
         "95% decided",
         "",
+    )
+
+
+def scoring(what, model, size):
+    random, evaluator = np.random.default_rng(0), Evaluator(model)
+    features, actions, horizon = model.n_features, model.n_actions, model.default_horizon
+    tables = np.eye(actions)[random.integers(actions, size=(1000, features))]
+    parts = (random.integers(count, size=(1000, size, features)) for count in (actions, size))
+    forms = [Controller(*pair).form(features, actions) for pair in zip(*parts, strict=True)]
+    ours, theirs = side_by_side(
+        lambda: evaluator.controllers(forms, horizon), lambda: evaluator.tables(tables, horizon)
+    )
+    return row(
+        f"1,000 controllers of {size} states, {what}", ours, "10 × 1,000 tables", 10 * theirs
     )
 
 

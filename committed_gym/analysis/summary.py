@@ -1,30 +1,32 @@
 """Everything that can be said of an env before training on it."""
 
-import dataclasses
-import math
-import textwrap
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import gymnasium as gym
-import numpy as np
-
-from committed_gym._support.checks import Floats
-from committed_gym.analysis.learning.limits import greedy_policy, q_limit
+from committed_gym._support import terminal
+from committed_gym.analysis.learning.limits import greedy_policy, limit_of
+from committed_gym.analysis.learning.outcomes import Limit, outcome_of
 from committed_gym.analysis.learning.visits import NoLimitError
-from committed_gym.analysis.optima.reactive import Optimum, optimal_reactive
+from committed_gym.analysis.optima.ladder import Ladder, climb, problem_of
+from committed_gym.analysis.optima.optimum import Optimum, number
+from committed_gym.analysis.optima.plain_data import plain_data
+from committed_gym.analysis.optima.yardstick import best_reactive, measure
 from committed_gym.analysis.properties.robustness import pi_rewire_robust, rewire_robust
 from committed_gym.analysis.properties.verdicts import (
+    OUT_OF_TIME,
     Verdict,
     in_words,
     proper,
     quasi_markov,
     realizable,
 )
-from committed_gym.analysis.solvers.process import below
-from committed_gym.analysis.solvers.values import checked_model, evaluate, mdp_value
+from committed_gym.analysis.solvers.clock import Clock, OutOfTimeError
+from committed_gym.analysis.solvers.tolerance import below
+from committed_gym.analysis.solvers.values import mdp_value, uniform_policy
 from committed_gym.model import Model
-from committed_gym.task import Env, episode_limit, model_of
+from committed_gym.policies import Controller
+from committed_gym.task import Env
 
 _TITLES = {
     "proper": "proper",
@@ -35,122 +37,185 @@ _TITLES = {
     "pi_rewire_robust": "pi-rewire-robust for uniform behaviour",
 }
 _ANSWERS = {True: "yes", False: "no", None: "undecided"}
-
-
-@dataclass(frozen=True, eq=False)
-class Limit:
-    """A learner's limit, its greedy policy, and that policy's value with no horizon.
-
-    `optimal` is None where the best reactive value is not finite or not certified.
-    """
-
-    q: Floats
-    policy: Floats
-    value: float
-    optimal: bool | None
+_LEARNERS = {"committed": "Committed Q", "regular": "regular Q"}
+# The seconds for each transition that a verdict or a limit may need before it looks at the clock.
+_SETTING_UP = 1e-6
+_CONTROLLER_ROWS = 24
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Analysis:
+class Analysis(terminal.Tables):
     """What `analyze` returns. It prints as a report.
 
     Attributes:
-        limits: For "committed" and "regular", the limit at `horizon` under uniform behaviour, or
-            the reason why it was not computed.
+        model: The env's model.
+        horizon: The number of steps within which the ladder and the limits count returns.
+        ladder: The best return for each kind of policy.
+        mdp_value: The best value with the hidden state in view, with no horizon.
+        optimum: The best deterministic reactive policy, with no horizon.
+        verdicts: A `Verdict` for each property.
+        limits: For "committed" and "regular", the learner's `Limit` under uniform behaviour, or the
+            reason why it was not computed.
     """
 
     model: Model
     horizon: int
+    ladder: Ladder
     mdp_value: float
     optimum: Optimum
     verdicts: dict[str, Verdict]
     limits: dict[str, Limit | str]
 
-    def draw(self, ax: Any = None) -> Any:
-        """Draw the model with the best reactive policy in red, and return the axes."""
-        from committed_gym.drawing.models import draw
+    @property
+    def controller(self) -> Controller | None:
+        """The smallest of the best controllers, or None if none beats having no memory."""
+        return self.ladder.controller
 
-        return draw(self.model, self.optimum.policy, ax)
+    def draw(self, ax: Any = None) -> Any:
+        """Draw the model with the best reactive policy in red.
+
+        Args:
+            ax: The matplotlib axes to draw on. By default those of a new figure.
+
+        Returns:
+            The axes.
+        """
+        from committed_gym.drawing import draw
+
+        return draw(self.model, self.ladder.rungs["reactive"].policy, ax)
+
+    def draw_controller(self, ax: Any = None) -> Any:
+        """Draw `controller` as a graph of its memory states.
+
+        Args:
+            ax: The matplotlib axes to draw on. By default those of a new figure.
+
+        Returns:
+            The axes.
+        """
+        from committed_gym.drawing import draw
+
+        if self.controller is None:
+            raise ValueError("there is no controller to draw: none beats having no memory")
+        return draw(self.model, self.controller, ax)
 
     def to_dict(self) -> dict[str, Any]:
-        """The report as strict JSON data. Infinite values are the strings "inf" and "-inf"."""
+        """The report as strict JSON data.
+
+        Returns:
+            The model's sizes and each attribute. Infinite values are the strings "inf" and "-inf".
+        """
         model = self.model
         sizes = {"states": model.n_states, "features": model.n_features, "actions": model.n_actions}
         parts = {name: value for name, value in vars(self).items() if name != "model"}
-        data: dict[str, Any] = _plain(
+        parts["ladder"] = self.ladder.to_dict()
+        data: dict[str, Any] = plain_data(
             sizes | {"discount": model.discount, "behavior": "uniform"} | parts
         )
         return data
 
-    def __repr__(self) -> str:
+    def _parts(self) -> list[terminal.Part]:
         model, best = self.model, self.optimum
-        doubt = "" if best.certified else f" so far, and at most {best.upper_bound:.6g},"
-        lines = [
-            f"{model.n_states:,} states, {model.n_features:,} features, {model.n_actions:,} "
-            f"actions, discount {model.discount:g}, horizon {self.horizon:,}",
-            "",
-            "Best value from the start, with no horizon",
-            f"  seeing the state: {self.mdp_value:.6g}",
-            f"  seeing features: {best.value:.6g}{doubt} by {in_words(model, best.policy)}",
-            "",
-            "Properties",
-            *(
-                f"  {_TITLES[name]}: {_ANSWERS[verdict.holds]}, because {verdict.reason}"
-                for name, verdict in self.verdicts.items()
-            ),
-            "",
-            "What each learner converges to, under uniform behaviour at this horizon",
+        counts = {"state": model.n_states, "feature": model.n_features, "action": model.n_actions}
+        sizes = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+        doubt = "" if best.certified else f" or more, up to {number(best.upper_bound)}"
+        reactive = self.ladder.rungs["reactive"]
+        limits = ["What each learner converges to, if it explores at random (uniform behaviour):"]
+        limits += [f"- {_LEARNERS[name]}: {self._told(it)}." for name, it in self.limits.items()]
+        verdicts = ["The properties that tell whether Q-learning finds that optimum:"]
+        verdicts += [
+            f"- {_TITLES[name]}: {_ANSWERS[verdict.holds]}, because {verdict.reason}."
+            for name, verdict in self.verdicts.items()
         ]
-        for name, limit in self.limits.items():
-            if isinstance(limit, Limit):
-                judged = {True: ": optimal", False: ": not optimal", None: ""}[limit.optimal]
-                limit = f"{in_words(model, limit.policy)}, worth {limit.value:.6g}{judged}"
-            lines.append(f"  {name} Q: {limit}")
-        return "\n".join(textwrap.fill(line, 100, subsequent_indent="      ") for line in lines)
+        return [
+            f"{sizes}, discount {model.discount:g}, horizon {self.horizon:,}",
+            *self.ladder._parts(),
+            f"With no memory, the best fixed actions{' found' * (not reactive.certified)} are "
+            f"{in_words(model, reactive.policy)}.",
+            *self._controller_parts(),
+            "\n".join(limits),
+            f"With no limit on an episode's steps, the best return is {number(self.mdp_value)} "
+            f"with the hidden state in view. With fixed actions it is {number(best.value)}{doubt}.",
+            "\n".join(verdicts),
+        ]
+
+    def _controller_parts(self) -> list[terminal.Part]:
+        if (controller := self.controller) is None:
+            return []
+        rows = controller.rows()
+        more = "... and more rows in report.controller.rows()" * (len(rows) > _CONTROLLER_ROWS)
+        title = f"The controller with {controller.size} memory states starts in memory 0:"
+        return [title, rows[:_CONTROLLER_ROWS], more]
+
+    def _told(self, limit: Limit | str) -> str:
+        if isinstance(limit, str):
+            return limit
+        earns = f"{in_words(self.model, greedy_policy(limit.q))}, which earns {number(limit.value)}"
+        if below(limit.value, limit.highest, self.ladder.stakes):
+            return f"{earns} to {number(limit.highest)}, depending on how noise breaks the ties"
+        return earns + {True: ": optimal", False: ": not optimal", None: ""}[limit.optimal]
 
 
 def analyze(env: Env | Model, seconds: float | None = 10) -> Analysis:
-    """The optima, the verdicts and each learner's limit, for an env with a model or for a model.
+    """What memory is worth in an env, what each learner converges to, and why.
 
-    `seconds` is the budget of the search for the best reactive policy.
+    Args:
+        env: An env with a finite model, or a `Model`.
+        seconds: The most time for the whole report, compiling aside. What is not settled by then
+            is given with bounds, or as undecided. With None, nothing depends on the clock.
+
+    Returns:
+        An `Analysis`. It prints as a report, and has `.ladder`, `.draw()` and `.to_dict()`.
+
+    >>> from committed_gym.envs.corridors import corridor
+    >>> report = analyze(corridor(5))
+    >>> report.limits["committed"].optimal, report.limits["regular"].optimal
+    (True, False)
     """
-    if isinstance(env, gym.Env):
-        model, horizon = model_of(env), episode_limit(env)
-        if model is None:
-            raise ValueError(
-                f"{env} has no finite model, or has a wrapper that model_of cannot see through. "
-                "Model.from_env makes a model of a toy-text env"
-            )
-    else:
-        model = checked_model(env)
-        horizon = model.default_horizon
-    uniform = np.full((model.n_features, model.n_actions), 1 / model.n_actions)
-    optimum = optimal_reactive(model, seconds=seconds)
-
-    def limit(committed: bool) -> Limit | str:
-        try:
-            q = q_limit(model, uniform, committed, horizon)
-        except NoLimitError as error:
-            return f"not computed: {error}"
-        value = evaluate(model, policy := greedy_policy(q))
-        return Limit(q, policy, value, not below(value, optimum.value) if optimum.known else None)
-
-    verdicts = [proper(model), realizable(model), quasi_markov(model)]
-    verdicts += [rewire_robust(model), rewire_robust(model, True), pi_rewire_robust(model, uniform)]
-    named = dict(zip(_TITLES, verdicts, strict=True))
-    limits = {"committed": limit(True), "regular": limit(False)}
-    return Analysis(model, horizon, mdp_value(model), optimum, named, limits)
+    clock, (model, horizon) = Clock(seconds), problem_of(env)
+    with_state = mdp_value(model)
+    optimum = best_reactive(model, None, Clock(clock.share(0.1)))
+    limits = _limits(model, horizon, Clock(clock.share(0.2)))
+    verdicts = _verdicts(model, Clock(clock.share(0.3)))
+    ladder = climb(model, horizon, Clock(clock.share(0.97)))
+    return Analysis(model, horizon, ladder, with_state, optimum, verdicts, limits)
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, Model):
-        names = ("state", "action", "probability", "next_state", "reward", "start", "features")
-        return {name: _plain(getattr(value, name)) for name in (*names, "discount", "n_features")}
-    if dataclasses.is_dataclass(value) or isinstance(value, dict):
-        items = value if isinstance(value, dict) else vars(value)
-        return {str(key): _plain(item) for key, item in items.items()}
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist() if np.isfinite(value).all() else _plain(value.tolist())
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+def _limits(model: Model, horizon: int, clock: Clock) -> dict[str, Limit | str]:
+    limits: dict[str, Limit | str] = dict.fromkeys(_LEARNERS, f"not computed: {OUT_OF_TIME.reason}")
+    if not _has_time(model, clock):
+        return limits
+    try:
+        threshold = measure(model, horizon, Clock(clock.share(0.5)), gradients=0).threshold
+    except OutOfTimeError:
+        threshold = None
+    for name, share in ("committed", 0.7), ("regular", 1.0):
+        if _has_time(model, own := Clock(clock.share(share))):
+            try:
+                q = limit_of(model, uniform_policy(model), name == "committed", horizon, own)
+                limits[name] = outcome_of(model, q, horizon, threshold, own)
+            except NoLimitError as error:
+                limits[name] = f"not computed: {error}"
+            except OutOfTimeError:
+                continue
+    return limits
+
+
+def _verdicts(model: Model, clock: Clock) -> dict[str, Verdict]:
+    """The quick ones come first, and no search may take all of the time that is left."""
+    jobs: dict[str, Callable[[], Verdict]] = {
+        "quasi_markov": lambda: quasi_markov(model),
+        "realizable": lambda: realizable(model),
+        "proper": lambda: proper(model, clock.share(0.3)),
+        "pi_rewire_robust": lambda: pi_rewire_robust(
+            model, uniform_policy(model), clock.share(0.4)
+        ),
+        "rewire_robust": lambda: rewire_robust(model, False, clock.share(0.7)),
+        "generalized_rewire_robust": lambda: rewire_robust(model, True, clock.share()),
+    }
+    found = {name: job() if _has_time(model, clock) else OUT_OF_TIME for name, job in jobs.items()}
+    return {name: found[name] for name in _TITLES}
+
+
+def _has_time(model: Model, clock: Clock) -> bool:
+    return clock.left > _SETTING_UP * len(model.row)

@@ -119,8 +119,8 @@ def test_a_policys_score_is_the_same_alone_and_in_a_batch(seed):
     greedy = greedy == greedy.max(axis=2, keepdims=True)
     policies, evaluator = greedy / greedy.sum(axis=2, keepdims=True), Evaluator(made)
     for horizon, together in (
-        (None, evaluator.values(policies)),
-        (20, evaluator.returns(policies, 20)[0]),
+        (None, evaluator.tables(policies, None)),
+        (20, evaluator.tables(policies, 20)),
     ):
         assert together[-3:].tolist() == [
             analysis.evaluate(made, p, horizon) for p in policies[-3:]

@@ -9,15 +9,16 @@ import math
 import numpy as np
 
 from committed_gym._support.checks import Floats
-from committed_gym._support.indexing import groups_of, sums_by
+from committed_gym._support.indexing import expand, groups_of, sums_by
+from committed_gym.analysis.optima.history.problem import hashes
 from committed_gym.analysis.solvers.chains import chain_of, state_values, state_visits
 from committed_gym.analysis.solvers.clock import Clock, OutOfTimeError, now
 from committed_gym.analysis.solvers.control import action_values, backup
 from committed_gym.analysis.solvers.horizons import UNDERFLOW
-from committed_gym.analysis.solvers.process import Process
+from committed_gym.analysis.solvers.process import Process, make_process
 from committed_gym.analysis.solvers.tiers import by_edges, tiered
 from committed_gym.analysis.solvers.tolerance import below
-from committed_gym.analysis.solvers.values import Evaluator, stakes_of
+from committed_gym.analysis.solvers.values import Evaluator, stakes_of, value_of
 
 # A climb keeps each weight above the floor, and afterwards tries without the rare actions.
 _FLOOR, _RARE = 1e-10, 1e-6
@@ -40,10 +41,13 @@ class Ascent:
     ) -> None:
         self.evaluator, self.horizon, self.clock = evaluator, horizon, clock
         self.policy, self.value, self.gradients = policy, value, 0
-        self._slowest = 0.0
+        self._process, self._phases, self._slowest = evaluator.process, 1, 0.0
 
     def run(self, budget: int) -> None:
         """Climb until `budget` gradients or the clock are spent, or it has long found nothing."""
+        if not self._may_go_on(budget):
+            return
+        self._process, self._phases = _with_relays(self.evaluator.process)
         random, (features, actions) = np.random.default_rng(0), self.policy.shape
         climbs = fruitless = 0
         with contextlib.suppress(OutOfTimeError):
@@ -69,7 +73,7 @@ class Ascent:
         for candidate in (common / common.sum(axis=1, keepdims=True), policy):
             value = self.evaluator.in_time(candidate, self.horizon, self.clock)
             if value > self.value and below(
-                self.value, value, stakes_of(process, self.evaluator.shares(candidate), steps)
+                self.value, value, stakes_of(process, self._shares(candidate), steps)
             ):
                 self.policy, self.value = candidate, value
             if (common == policy).all() or self.clock.left < self._slowest:
@@ -79,7 +83,7 @@ class Ascent:
         """L-BFGS-B on a weight for each action. Unlike a softmax, it can reach a chance of 0."""
         from scipy import optimize
 
-        unit = stakes_of(process, self.evaluator.shares(start), steps)
+        unit = stakes_of(process, self._shares(start), steps)
         highest, summit = -math.inf, start
 
         def loss(flat: Floats) -> tuple[float, Floats]:
@@ -109,14 +113,14 @@ class Ascent:
 
     def _objective(self, start: Floats) -> tuple[Process, int | None]:
         """The process and horizon to climb on: the true ones, if their gradient is of use."""
-        process, horizon = self.evaluator.process, self.horizon
+        process, horizon = self._process, self.horizon
         if horizon is None:
-            if math.isfinite(self.evaluator.tables(start[None], None)[0]):
+            if math.isfinite(value_of(process, self._shares(start))):
                 return process, None
             horizon = 100 * len(process.first)
         elif self.evaluator.fades(horizon):
             return process, None
-        elif horizon * by_edges(process) <= _STEPWISE:
+        elif (horizon := horizon * self._phases) * by_edges(process) <= _STEPWISE:
             return process, horizon
         return process._replace(
             weight=process.weight * (1 - 1 / (horizon + 1)),
@@ -128,7 +132,7 @@ class Ascent:
     ) -> tuple[float, Floats]:
         """The return, and its derivative by each chance: visits times action values."""
         began, labels = now(), self.evaluator.labels
-        chain = chain_of(process, self.evaluator.shares(policy))
+        chain = chain_of(process, self._shares(policy))
         if steps is None:
             values = state_values(chain, len(chain.leak) - 1)[0]
             # A closed cycle is visited for ever, but if the return is finite it pays nothing.
@@ -137,7 +141,36 @@ class Ascent:
         else:
             value, slope = _gradient_within(process, chain, steps)
         self.gradients, self._slowest = self.gradients + 1, max(self._slowest, now() - began)
-        return float(value), sums_by(labels, slope[:-1], policy.size).reshape(policy.shape)
+        return float(value), sums_by(labels, slope[: len(labels)], policy.size).reshape(
+            policy.shape
+        )
+
+    def _shares(self, policy: Floats) -> Floats:
+        share = np.ones(len(self._process.leak))
+        share[: len(self.evaluator.labels)] = policy.ravel()[self.evaluator.labels]
+        return share
+
+
+def _with_relays(process: Process) -> tuple[Process, int]:
+    """A process with the same values and fewer edges, and how many of its steps make one.
+
+    A noisy sensor gives many choices the same edges. Each choice then leads to a relay state, which
+    holds those edges once for all of them.
+    """
+    keys = hashes(process.target, process.weight, process.offsets[:-1])
+    _, examples, relay = np.unique(keys, return_index=True, return_inverse=True)
+    kept, root = np.append(examples, len(keys)), len(process.first) - 2
+    if 2 * (len(keys) + np.diff(process.offsets)[kept].sum()) > len(process.target):
+        return process, 1
+    source, edge = expand(process.offsets[kept], process.offsets[kept + 1])
+    return make_process(
+        owner=np.append(groups_of(process.first[:-1]), root + np.arange(len(kept))),
+        choice=np.append(np.arange(len(keys)), len(keys) + source),
+        target=np.append(root + relay, process.target[edge]),
+        weight=np.append(np.ones(len(keys)), process.weight[edge]),
+        leak=np.append(np.zeros(len(keys)), process.leak[kept]),
+        reward=np.append(process.reward[:-1], np.zeros(len(kept))),
+    ), 2
 
 
 @tiered(lambda process, chain, horizon: 3 * horizon * by_edges(process))

@@ -1,6 +1,6 @@
 """The best stochastic reactive policy that can be found, under the bound of all histories."""
 
-import contextlib
+import math
 
 import numpy as np
 
@@ -49,26 +49,33 @@ def optimal_stochastic(
     horizon = None if horizon is None else checked_horizon(horizon)
     clock, nodes = Clock(seconds), checks.whole("nodes", nodes)
     reactive = optimal_reactive(model, seconds=clock.share(0.15), horizon=horizon)
-    found = improved_by_chance(model, horizon, reactive, Clock(clock.share(0.3)), nodes)
-    bound = optimal_history(model, seconds=clock.share(), horizon=horizon).upper_bound
-    stakes = (
-        Evaluator(model).stakes(found.policy.chances, horizon)
-        if found.value == reactive.value
-        else 0
-    )
-    return found.under(bound if below(found.value, bound, stakes) else found.value)
+    evaluator, climbing = Evaluator(model), Clock(clock.share(0.3))
+    try:
+        uniform = evaluator.in_time(uniform_policy(model), horizon, climbing)
+    except OutOfTimeError:
+        uniform = -math.inf
+    found = improved_by_chance(model, evaluator, horizon, reactive, uniform, climbing, nodes)
+    stakes = evaluator.stakes(found.policy.chances, horizon) if found.value == reactive.value else 0
+    beliefs = None if seconds is not None else 100 * nodes
+    history = optimal_history(model, seconds=clock.share(), horizon=horizon, nodes=beliefs)
+    meets = not below(found.value, history.upper_bound, stakes)
+    return found.under(found.value if meets else history.upper_bound)
 
 
 def improved_by_chance(
-    model: Model, horizon: int | None, reactive: Optimum, clock: Clock, nodes: int
+    model: Model,
+    evaluator: Evaluator,
+    horizon: int | None,
+    reactive: Optimum,
+    uniform: float,
+    clock: Clock,
+    nodes: int,
 ) -> Optimum:
-    """The best that climbing finds from uniform play and a deterministic policy, with no bound."""
-    evaluator, uniform = Evaluator(model), uniform_policy(model)
+    """What climbing finds beyond a deterministic policy and the `uniform` return, with no bound."""
     policy, value = np.eye(model.n_actions)[reactive.policy], reactive.value
-    with contextlib.suppress(OutOfTimeError):
-        if (by_chance := evaluator.in_time(uniform, horizon, clock)) > value:
-            policy, value = uniform, by_chance
+    if uniform > value:
+        policy, value = uniform_policy(model), uniform
     ascent = Ascent(evaluator, horizon, policy, value, clock)
     ascent.run(nodes if model.n_actions > 1 else 0)
     named = StochasticPolicy(ascent.policy).named(model)
-    return Optimum(ascent.value, named, False, np.inf, ascent.gradients)
+    return Optimum(ascent.value, named, False, math.inf, ascent.gradients)

@@ -4,8 +4,8 @@ A return is optimal if it reaches that of the best deterministic reactive policy
 horizon. Training, the report and the verdicts all ask here, so they cannot disagree.
 """
 
-import itertools
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,13 +19,13 @@ from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.analysis.solvers.control import action_values
 from committed_gym.analysis.solvers.induction import bounds_at_any_horizon
 from committed_gym.analysis.solvers.tolerance import CANCELS, below, lowest_tie
-from committed_gym.analysis.solvers.values import Evaluator, representable, uniform_policy
+from committed_gym.analysis.solvers.values import Evaluator, uniform_policy
 from committed_gym.model import Model
 
-# So few policies are scored sooner than the search is compiled.
-_FEW = 32
-# The edges times steps that may go into looking for a better stochastic policy.
-_SCREENING = 3 * 10**7
+# The search may look at this many nodes, and at fewer where each costs many edges.
+_MOST_NODES, _FEWEST_NODES, _SEARCH = 30_000, 10, 5 * 10**7
+# The most gradients, and edges times steps, that may go into a better stochastic policy.
+_GRADIENTS, _CLIMBING = 100, 3 * 10**7
 _REMEMBERED = 256
 
 _BEST: dict[tuple[str, int | None], Optimum] = {}
@@ -49,66 +49,54 @@ class Yardstick:
     stochastic_best: float | None
 
 
-def yardstick(model: Model, horizon: int, clock: Clock | None = None) -> Yardstick:
-    """The yardstick of a model. A clock never changes it, but may raise `OutOfTimeError`."""
+def yardstick(model: Model, horizon: int) -> Yardstick:
+    """The yardstick of a model. It is worked out once, and never depends on the clock."""
     if (found := _YARDSTICKS.get(key := (model.fingerprint, horizon))) is None:
-        found = _measure(model, horizon, clock or Clock(None))
+        found = measure(model, horizon, Clock(None), _GRADIENTS)
         _remember(_YARDSTICKS, key, found)
     return found
+
+
+def measure(model: Model, horizon: int, clock: Clock, gradients: int) -> Yardstick:
+    """A yardstick, or `OutOfTimeError`. `gradients` may go into a better stochastic policy."""
+    optimum = best_reactive(model, horizon, clock)
+    if not optimum.certified:
+        return Yardstick(None, None, None)
+    evaluator, uniform = Evaluator(model), uniform_policy(model)
+    policy, best = np.eye(model.n_actions)[optimum.policy], optimum.value
+    stakes = evaluator.stakes(policy, horizon)
+    threshold = lowest_tie(best, stakes)
+    if stakes == 0:  # what ties with a policy that collects nothing may still have rounding errors
+        threshold -= CANCELS * evaluator.stakes(uniform, horizon)
+    bounds = bounds_at_any_horizon(evaluator.process)
+    at_random = -math.inf
+    if _bound_on(evaluator, uniform, horizon, bounds) >= threshold:
+        at_random = evaluator.in_time(uniform, horizon, clock)
+    start = (uniform, at_random) if at_random - best > best - threshold else (policy, best)
+    ascent = Ascent(evaluator, horizon, *start, clock)
+    if below(best, bounds[-1], stakes) and len(np.unique(model.features)) < model.n_states:
+        steps = min(horizon, 300) if evaluator.fades(horizon) else horizon
+        ascent.run(min(gradients, _CLIMBING // (steps * len(model.row))))
+    better = ascent.value if ascent.value > best else None
+    return Yardstick(best, None if at_random >= threshold else threshold, better)
 
 
 def best_reactive(model: Model, horizon: int | None, clock: Clock) -> Optimum:
     """The best deterministic reactive policy, within the one budget and the clock."""
     if (found := _BEST.get(key := (model.fingerprint, horizon))) is None:
-        found = search(model, horizon, node_budget(len(model.row)), clock)
+        found = optimal_reactive(model, search_budget(model, horizon), clock.share(), horizon)
         if found.certified or not clock.expired:
             _remember(_BEST, key, found)
-    return Optimum(**vars(found) | {"policy": found.policy.copy()})
+    return replace(found, policy=found.policy.copy())
 
 
-def search(model: Model, horizon: int | None, nodes: int, clock: Clock) -> Optimum:
-    """Like `optimal_reactive`, but it just scores all policies if they are few."""
-    features, actions = model.n_features, model.n_actions
-    few = features <= _FEW and actions**features <= _FEW
-    deterministic = len(model.row) == model.n_states * actions
-    if not few or not (deterministic or (horizon or 1) * len(model.row) <= _SCREENING):
-        return optimal_reactive(
-            model, nodes, clock.share(), **({"horizon": horizon} if horizon else {})
-        )
-    policies = np.array(list(itertools.product(range(actions), repeat=features)))
-    values = Evaluator(model).tables(np.eye(actions)[policies], horizon)
-    best = representable(values.max())
-    return Optimum(best, policies[values.argmax()], True, best, len(policies), 1)
-
-
-def node_budget(transitions: int) -> int:
-    """How many nodes a search that nobody asked for may visit. It never depends on the clock."""
-    return min(20_000, max(50, 10**7 // transitions))
-
-
-def _measure(model: Model, horizon: int, clock: Clock) -> Yardstick:
-    optimum = best_reactive(model, horizon, clock)
-    if not optimum.certified:
-        clock.check()
-        return Yardstick(None, None, None)
-    evaluator, uniform = Evaluator(model), uniform_policy(model)
-    policy = np.eye(model.n_actions)[optimum.policy]
-    best, stakes = (
-        float(evaluator.tables(policy[None], horizon)[0]),
-        evaluator.stakes(policy, horizon),
-    )
-    # A policy that ties with one that collects nothing may still have rounding errors.
-    threshold = (
-        lowest_tie(best, stakes) if stakes else -CANCELS * evaluator.stakes(uniform, horizon)
-    )
-    bounds = bounds_at_any_horizon(evaluator.process)
-    trivial = _bound_on(evaluator, uniform, horizon, bounds) >= threshold and (
-        evaluator.in_time(uniform, horizon, clock) >= threshold
-    )
-    better = None
-    if below(best, bounds[-1], stakes):
-        better = _better_by_chance(evaluator, policy, horizon, best + (best - threshold))
-    return Yardstick(best, None if trivial else threshold, better)
+def search_budget(model: Model, horizon: int | None) -> int:
+    """How many nodes the search for the optimum may visit. It never depends on the clock."""
+    cost = len(model.row)
+    if horizon is not None and cost > model.n_states * model.n_actions:
+        # Where steps are random, a node follows each of them.
+        cost *= 4 if Evaluator(model).fades(horizon) else 1 + horizon // 10
+    return min(_MOST_NODES, max(_FEWEST_NODES, _SEARCH // cost))
 
 
 def _bound_on(evaluator: Evaluator, policy: Floats, horizon: int, bounds: Floats) -> float:
@@ -117,28 +105,6 @@ def _bound_on(evaluator: Evaluator, policy: Floats, horizon: int, bounds: Floats
     for _ in range(1 + min(horizon, 8)):
         bounds = action_values(chain, bounds)
     return float(bounds[-1])
-
-
-def _better_by_chance(
-    evaluator: Evaluator, policy: Floats, horizon: int, tie: float
-) -> float | None:
-    """The highest return above `tie` that a small search among stochastic policies finds."""
-    budget = _SCREENING // (horizon * len(evaluator.process.target))
-    if evaluator.fades(horizon):
-        budget = max(budget, _SCREENING // (300 * len(evaluator.process.target)))
-    features, actions = policy.shape
-    tries = [(1 - share) * policy + share / actions for share in (1, 0.1, 0.5, 0.01)]
-    for feature in range(min(features, _FEW - len(tries), _SCREENING // (100 * policy.size))):
-        tries.append(policy.copy())
-        tries[-1][feature] = tries[1][feature]
-    if not (tries := tries[:budget]):
-        return None
-    returns = evaluator.tables(np.array(tries), horizon)
-    if returns.max() <= tie:
-        return None
-    ascent = Ascent(evaluator, horizon, tries[returns.argmax()], returns.max(), Clock(None))
-    ascent.run(min(budget, 100))
-    return float(ascent.value)
 
 
 def _remember(cache: dict[Any, Any], key: object, value: object) -> None:

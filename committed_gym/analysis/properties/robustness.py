@@ -12,7 +12,8 @@ from committed_gym._support import checks
 from committed_gym._support.checks import Floats, Ints
 from committed_gym.analysis.learning.visits import NoLimitError
 from committed_gym.analysis.optima.optimum import Optimum
-from committed_gym.analysis.optima.yardstick import best_reactive, node_budget, search
+from committed_gym.analysis.optima.reactive import optimal_reactive
+from committed_gym.analysis.optima.yardstick import best_reactive, search_budget
 from committed_gym.analysis.properties.entrances import Entrances
 from committed_gym.analysis.properties.mixtures import MAX_CORNERS, Rewirings, TooManyCornersError
 from committed_gym.analysis.properties.rewiring import pi_rewiring
@@ -22,6 +23,7 @@ from committed_gym.analysis.properties.verdicts import (
     entrance_in_words,
     in_words,
     listed,
+    node_budget,
 )
 from committed_gym.analysis.solvers.chains import reachable
 from committed_gym.analysis.solvers.clock import Clock, OutOfTimeError
@@ -230,7 +232,7 @@ class _Inquiry:
     def _try(self, mixture: Floats, rival: Ints | None = None) -> Verdict | None:
         self.clock.check()
         rewired = self.rewirings.model(mixture)
-        there = search(rewired, None, node_budget(100 * len(rewired.row)), self.clock)
+        there = optimal_reactive(rewired, search_budget(rewired, None) // 10, self.clock.share())
         if not any(np.array_equal(there.policy, known) for known in self.champions):
             self.champions = [there.policy, *self.champions[: _POOL - 2], self.optimum.policy]
         if not there.known:

@@ -8,7 +8,6 @@ import numpy as np
 from committed_gym._support.checks import Ints
 from committed_gym.analysis.learning.limits import optimal_q
 from committed_gym.analysis.learning.visits import reachable_states
-from committed_gym.analysis.optima.yardstick import node_budget
 from committed_gym.analysis.properties.entrances import Entrances
 from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.analysis.solvers.control import Solver
@@ -161,6 +160,11 @@ def quasi_markov(model: Model) -> Verdict:
     )
     reason = f"in feature {model.name('feature', feature)}, {ways}"
     return Verdict(False, reason, UnequalEntrances(feature, sources, arrivals))
+
+
+def node_budget(transitions: int) -> int:
+    """How many cases a proof may go through. It never depends on the clock."""
+    return min(20_000, max(50, 10**7 // transitions))
 
 
 def arrival_of(arrival: Any, entrance: int) -> dict[int, float]:

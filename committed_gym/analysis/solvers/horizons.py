@@ -141,39 +141,41 @@ def returns_side_by_side(process: Process, labels: Ints, moves: Floats, horizon:
     a policy takes the label's action and goes to the memory `following`.
     """
     root, size, lanes = len(process.first) - 2, moves.shape[1], np.uint64(moves.shape[3])
-    values = np.zeros((root, size, moves.shape[3]))
-    later, worth = np.zeros(values.shape), np.empty(moves.shape[3])
-    used = np.zeros((len(moves), size), np.bool_)
-    for label, following, memory, lane in np.ndindex(moves.shape):
-        used[label, following] |= moves[label, following, memory, lane] > 0
+    # The values of one state lie in a row: memory by memory, and within each lane by lane.
+    width = np.uint64(size) * lanes
+    values, later, worth = np.zeros((root, width)), np.zeros((root, width)), np.empty(width)
+    used, flat = np.zeros(len(moves), np.bool_), moves.reshape(len(moves), -1)
+    for pair in range(len(moves)):
+        for i in range(flat.shape[1]):
+            used[pair] |= flat[pair, i] > 0
     for step in range(horizon):
         values, later = later, values
         for state in range(np.uint64(root)):
-            for memory in range(size):
-                for lane in range(lanes):
-                    values[state, memory, lane] = 0
+            for i in range(width):
+                values[state, i] = 0
             for choice in range(process.first[state], process.first[state + np.uint64(1)]):
-                pair, reward = np.uint64(labels[choice]), process.reward[choice]
-                for following in range(size):
-                    if not used[pair, following]:
-                        continue
-                    for lane in range(lanes):
-                        worth[lane] = reward
-                    for edge in range(process.offsets[choice], process.offsets[choice + 1]):
-                        target, weight = np.uint64(process.target[edge]), process.weight[edge]
+                label, reward = np.uint64(labels[choice]), process.reward[choice]
+                if not used[label]:
+                    continue
+                for i in range(width):
+                    worth[i] = reward
+                for edge in range(process.offsets[choice], process.offsets[choice + 1]):
+                    target, weight = np.uint64(process.target[edge]), process.weight[edge]
+                    for i in range(width):
+                        worth[i] += weight * later[target, i]
+                for following in range(np.uint64(size)):
+                    for memory in range(np.uint64(size)):
+                        here, there = memory * lanes, following * lanes
                         for lane in range(lanes):
-                            worth[lane] += weight * later[target, following, lane]
-                    for memory in range(size):
-                        for lane in range(lanes):
-                            chance = moves[pair, following, memory, lane]
-                            values[state, memory, lane] += chance * worth[lane]
+                            chance = moves[label, following, memory, lane]
+                            values[state, here + lane] += chance * worth[there + lane]
         # Only an exact fixed point stops early, so no lane's result depends on its neighbours.
         if step % 8 == 7 and _same(values.reshape(-1), later.reshape(-1)):
             break
     total = np.zeros(moves.shape[3])
     for edge in range(process.offsets[-2], process.offsets[-1]):
         for lane in range(lanes):
-            total[lane] += process.weight[edge] * values[process.target[edge], 0, lane]
+            total[lane] += process.weight[edge] * values[process.target[edge], lane]
     return total
 
 

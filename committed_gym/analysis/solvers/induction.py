@@ -16,6 +16,10 @@ MAX_WORK = 2 * 10**10
 _STEP, _QUICK = 3000, 10**7
 
 
+class TooLongError(ValueError):
+    """A horizon is too long for backward induction."""
+
+
 def best_within(process: Process, horizon: int, clock: Clock) -> float:
     """The best return, by backward induction. Raises `OutOfTimeError` when the clock runs out."""
     cost = int(by_edges(process)) + _STEP
@@ -33,7 +37,7 @@ def best_within(process: Process, horizon: int, clock: Clock) -> float:
             clock.check()
     else:
         if horizon * cost > MAX_WORK:
-            raise ValueError(
+            raise TooLongError(
                 f"the best return still changes after {MAX_WORK // cost:,} steps, the limit for a "
                 f"model of this size. Give a shorter horizon than {horizon:,}, or none"
             )

@@ -6,7 +6,7 @@ import numpy as np
 
 from committed_gym._support.checks import Floats, Ints
 from committed_gym._support.indexing import offsets_of
-from committed_gym.analysis.solvers.tolerance import CANCELS, TIE
+from committed_gym.analysis.solvers.tolerance import CANCELS
 from committed_gym.model import Model
 
 
@@ -69,8 +69,3 @@ def process_of(model: Model, discount: float | None = None) -> Process:
 def labels_of(model: Model) -> Ints:
     """`feature * n_actions + action` for each of the model's rows."""
     return (model.features[:, None] * model.n_actions + np.arange(model.n_actions)).ravel()
-
-
-def below(value: float, best: float, tolerance: float = TIE) -> bool:
-    """Whether `value` falls short of `best` by more than a tie. Either may be infinite."""
-    return bool(value < (best - tolerance * max(1.0, abs(best)) if np.isfinite(best) else best))

@@ -1,0 +1,146 @@
+"""What can be earned with each kind of policy, from random actions to the hidden state."""
+
+import itertools
+import math
+from dataclasses import replace
+from typing import Literal
+
+import gymnasium as gym
+
+from committed_gym._support.limits import DEFAULT_HORIZON
+from committed_gym.analysis.optima.controllers.sizes import Sizes
+from committed_gym.analysis.optima.history import optimal_history
+from committed_gym.analysis.optima.ladder_report import Ladder
+from committed_gym.analysis.optima.optimum import Optimum
+from committed_gym.analysis.optima.smallest_memory import smallest
+from committed_gym.analysis.optima.stochastic import improved_by_chance
+from committed_gym.analysis.solvers.clock import Clock, OutOfTimeError
+from committed_gym.analysis.solvers.induction import TooLongError, best_within
+from committed_gym.analysis.solvers.tolerance import below
+from committed_gym.analysis.solvers.values import (
+    Evaluator,
+    checked_horizon,
+    checked_model,
+    mdp_value,
+    uniform_policy,
+)
+from committed_gym.model import Model
+from committed_gym.policies import StochasticPolicy
+from committed_gym.task import Env, task_of
+
+__all__ = ["Ladder", "ladder"]
+
+# The budgets that are not the clock.
+_NODES, _BELIEFS, _GRADIENTS = 1_000_000, 200_000, 500
+# Each size of controller up to this one gets a rung.
+_ALL_SIZES = 4
+
+
+def ladder(
+    env: Env | Model, seconds: float | None = 10, *, horizon: int | Literal["env"] | None = "env"
+) -> Ladder:
+    """The best return with no memory, a few memory states, the whole history and the hidden state.
+
+    Args:
+        env: An env with a finite model, or a `Model`.
+        seconds: The most time for all rungs together. With None, the result never depends on the
+            clock.
+        horizon: The steps that count: by default the env's horizon, and with None all of them.
+
+    Returns:
+        A `Ladder`. It prints as a table, and has `.rungs`, `.plot()` and `.to_dict()`.
+
+    >>> found = ladder(gym.make("committed_gym/TMaze-v0"))
+    >>> [round(found.rungs[name].value, 6) for name in ("reactive", "2 states", "history")]
+    [0.95, 3.0, 3.0]
+    >>> found.smallest.size
+    2
+    """
+    clock, (model, own) = Clock(seconds), problem_of(env)
+    if horizon == "env":
+        return climb(model, own, clock)
+    return climb(model, None if horizon is None else checked_horizon(horizon), clock)
+
+
+def problem_of(env: Env | Model) -> tuple[Model, int]:
+    """The model and the horizon on which training would be scored."""
+    task = task_of(env if isinstance(env, gym.Env) else checked_model(env))
+    if task.model is None:
+        raise ValueError(
+            f"{env} has no finite model, or has a wrapper that model_of cannot see through. "
+            "Model.from_env makes a model of a toy-text env"
+        )
+    return task.model, task.horizon or DEFAULT_HORIZON
+
+
+def climb(model: Model, horizon: int | None, clock: Clock) -> Ladder:
+    """Find all rungs. Each search gets a share of the time that the earlier ones left."""
+    evaluator = Evaluator(model)
+    mdp = _with_state(model, evaluator, horizon, Clock(clock.share(0.2)))
+    uniform = _at_random(model, evaluator, horizon, Clock(clock.share(0.1)))
+    history = optimal_history(model, seconds=clock.share(0.35), horizon=horizon, nodes=_BELIEFS)
+    sizes = Sizes(model, horizon, history)
+    sizes.work_on(1, Clock(clock.share(0.15)), _NODES)
+    enough = smallest(sizes, None, Clock(clock.share(0.6)), _NODES)
+    reactive = sizes.optimum(1)
+    reactive = replace(reactive, policy=reactive.policy.actions[0].copy())
+    stakes = sizes.entry(1).stakes * sizes.unit
+    gradients = _GRADIENTS if below(reactive.value, history.upper_bound, stakes) else 0
+    stochastic = improved_by_chance(
+        model, evaluator, horizon, reactive, uniform.value, Clock(clock.share(0.5)), gradients
+    )
+    for done, size in enumerate(shown := _shown(enough)):
+        sizes.work_on(size, Clock(clock.share(0.8 / (len(shown) - done))), _NODES)
+    enough = smallest(sizes, None, Clock(0), 1)  # that work may have found a smaller one
+    controllers = {f"{size} states": sizes.optimum(size) for size in _shown(enough)}
+    rungs = {"uniform": uniform, "reactive": reactive, "stochastic": stochastic}
+    rungs |= controllers | {"history": history, "mdp": mdp}
+    rungs = _in_order(rungs, list(controllers), stakes)
+    return Ladder(rungs, enough, horizon, model.discount, stakes)
+
+
+def _shown(enough: Optimum) -> list[int]:
+    """The sizes that get a rung: the first few, and the one that is enough or else did best."""
+    largest = enough.size or max(2, enough.policy.size)
+    return [size for size in range(2, largest + 1) if size <= _ALL_SIZES or size == largest]
+
+
+def _at_random(model: Model, evaluator: Evaluator, horizon: int | None, clock: Clock) -> Optimum:
+    try:
+        value = evaluator.in_time(chances := uniform_policy(model), horizon, clock)
+    except OutOfTimeError:
+        value = math.nan
+    if math.isnan(value):
+        return Optimum(-math.inf, None, False, math.inf)
+    return Optimum(value, StochasticPolicy(chances).named(model), True, value)
+
+
+def _with_state(model: Model, evaluator: Evaluator, horizon: int | None, clock: Clock) -> Optimum:
+    try:
+        value = best_within(evaluator.process, horizon, clock) if horizon else mdp_value(model)
+    except (OutOfTimeError, TooLongError):
+        return Optimum(-math.inf, None, False, math.inf)
+    return Optimum(value, None, True, value)
+
+
+def _in_order(rungs: dict[str, Optimum], sizes: list[str], stakes: float) -> dict[str, Optimum]:
+    """Share what each search found: a floor holds for all wider kinds, a bound for all narrower."""
+    memories = ["reactive", *sizes, "history"]
+    pairs = [("uniform", "stochastic"), ("reactive", "stochastic"), ("stochastic", "history")]
+    pairs += [*itertools.pairwise(memories), ("history", "mdp")]
+    for narrow, wide in pairs:
+        if (value := rungs[narrow].value) > rungs[wide].value:
+            rungs[wide] = _lifted(rungs[wide], rungs[narrow], value, stakes)
+    for narrow, wide in reversed(pairs):
+        bound = rungs[wide].upper_bound
+        meets = not below(rungs[narrow].value, bound, stakes)
+        rungs[narrow] = rungs[narrow].under(rungs[narrow].value if meets else bound)
+    return rungs
+
+
+def _lifted(rung: Optimum, lower: Optimum, value: float, stakes: float) -> Optimum:
+    """A rung with a lower one's value. It also takes that one's policy, unless the two tie."""
+    policy = rung.policy
+    if policy is not None and below(rung.value, value, stakes):
+        policy = lower.policy
+    return replace(rung, value=value, policy=policy, upper_bound=max(value, rung.upper_bound))
