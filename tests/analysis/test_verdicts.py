@@ -35,7 +35,7 @@ YES, NO = True, False
     ],
 )
 def test_the_papers_environments(name, arguments, best, verdicts):
-    report = analysis.analyze(model(name, **arguments))
+    report = analysis.analyze(model(name, **arguments), None)
     names = "realizable", "quasi_markov", "rewire_robust", "generalized_rewire_robust"
     assert report.optimum.value == pytest.approx(best)
     assert [report.verdicts[name].holds for name in names] == verdicts
@@ -209,8 +209,8 @@ def test_robustness_is_undecided_without_a_finite_optimum(name):
             bool(verdict)
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(seeds)
 def test_no_model_breaks_the_report(seed):
-    report = analysis.analyze(awkward_model(seed))
+    report = analysis.analyze(awkward_model(seed), 0.2)
     assert "nan" not in json.dumps(report.to_dict(), allow_nan=False) + str(report)

@@ -30,8 +30,8 @@ from committed_gym.task import Env, task_of
 
 __all__ = ["Ladder", "ladder"]
 
-# The budgets that are not the clock.
-_NODES, _BELIEFS, _GRADIENTS = 1_000_000, 200_000, 500
+# The nodes of each search where there is no clock, and the gradients in any case.
+_NODES, _GRADIENTS = 100_000, 1000
 # Each size of controller up to this one gets a rung.
 _ALL_SIZES = 4
 
@@ -75,13 +75,13 @@ def problem_of(env: Env | Model) -> tuple[Model, int]:
 
 def climb(model: Model, horizon: int | None, clock: Clock) -> Ladder:
     """Find all rungs. Each search gets a share of the time that the earlier ones left."""
-    evaluator = Evaluator(model)
+    evaluator, nodes = Evaluator(model), _NODES if clock.share() is None else None
     mdp = _with_state(model, evaluator, horizon, Clock(clock.share(0.2)))
     uniform = _at_random(model, evaluator, horizon, Clock(clock.share(0.1)))
-    history = optimal_history(model, seconds=clock.share(0.35), horizon=horizon, nodes=_BELIEFS)
+    history = optimal_history(model, seconds=clock.share(0.35), horizon=horizon, nodes=nodes)
     sizes = Sizes(model, horizon, history)
-    sizes.work_on(1, Clock(clock.share(0.15)), _NODES)
-    enough = smallest(sizes, None, Clock(clock.share(0.6)), _NODES)
+    sizes.work_on(1, Clock(clock.share(0.15)), nodes)
+    enough = smallest(sizes, None, Clock(clock.share(0.6)), nodes)
     reactive = sizes.optimum(1)
     reactive = replace(reactive, policy=reactive.policy.actions[0].copy())
     stakes = sizes.entry(1).stakes * sizes.unit
@@ -90,7 +90,7 @@ def climb(model: Model, horizon: int | None, clock: Clock) -> Ladder:
         model, evaluator, horizon, reactive, uniform.value, Clock(clock.share(0.5)), gradients
     )
     for done, size in enumerate(shown := _shown(enough)):
-        sizes.work_on(size, Clock(clock.share(0.8 / (len(shown) - done))), _NODES)
+        sizes.work_on(size, Clock(clock.share(0.8 / (len(shown) - done))), nodes)
     enough = smallest(sizes, None, Clock(0), 1)  # that work may have found a smaller one
     controllers = {f"{size} states": sizes.optimum(size) for size in _shown(enough)}
     rungs = {"uniform": uniform, "reactive": reactive, "stochastic": stochastic}

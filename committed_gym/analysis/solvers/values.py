@@ -128,14 +128,6 @@ class Evaluator:
         """Whether so little weight is left at the horizon that the value with none is near."""
         return bool(self._survival < 0.97 and self._survival**horizon <= ROUNDING)
 
-    def values(self, policies: Floats) -> Floats:
-        """The values with no horizon."""
-        return self.tables(policies, None)
-
-    def returns(self, policies: Floats, horizon: int) -> tuple[Floats, checks.Bools]:
-        """The returns within `horizon`, and which are known to be the values with no horizon."""
-        return self.tables(policies, horizon), np.zeros(len(policies), dtype=bool)
-
     def _score(self, chances: Floats, memories: Ints, horizon: int | None) -> Floats:
         if horizon is None:
             return _values(self.process, self.labels, chances, memories)
