@@ -72,8 +72,9 @@ def measure(model: Model, horizon: int, clock: Clock, gradients: int) -> Yardsti
     at_random = -math.inf
     if _bound_on(evaluator, uniform, horizon, bounds) >= threshold:
         at_random = evaluator.in_time(uniform, horizon, clock)
-    start = (uniform, at_random) if at_random - best > best - threshold else (policy, best)
-    ascent = Ascent(evaluator, horizon, *start, clock)
+    ascent = Ascent(evaluator, horizon, policy, best, clock)
+    if at_random - best > best - threshold:
+        ascent.policy, ascent.value = uniform, at_random
     if below(best, bounds[-1], stakes) and len(np.unique(model.features)) < model.n_states:
         steps = min(horizon, 300) if evaluator.fades(horizon) else horizon
         ascent.run(min(gradients, _CLIMBING // (steps * len(model.row))))

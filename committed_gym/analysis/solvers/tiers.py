@@ -45,7 +45,11 @@ class Tiered:
 
 def tiered(work: Callable[..., float]) -> Callable[[Function], Function]:
     """Like `jit`, for a function whose call with some arguments takes `work(*arguments)` passes."""
-    return lambda function: cast(Function, Tiered(function, work))
+
+    def decorate(function: Function) -> Function:
+        return cast(Function, Tiered(function, work))
+
+    return decorate
 
 
 def by_edges(process: Any, *_: Any) -> float:
@@ -53,7 +57,7 @@ def by_edges(process: Any, *_: Any) -> float:
     return len(process.target) + len(process.leak)
 
 
-@typeof_impl.register(Tiered)  # type: ignore[untyped-decorator]
+@typeof_impl.register(Tiered)
 def _type_of(function: Tiered, _: object) -> Any:
     """Compiled code always calls the compiled form."""
     return numba.typeof(function.compiled)

@@ -35,4 +35,5 @@ def tied(one: Floats, other: Floats, stakes: Floats) -> Bools:
     """Which entries of two arrays tie."""
     with np.errstate(invalid="ignore"):
         near: Bools = np.abs(one - other) <= TIE * np.where(np.isfinite(stakes), stakes, 0)
-    return near | (one == other)
+    near |= one == other
+    return near

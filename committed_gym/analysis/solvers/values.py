@@ -101,7 +101,7 @@ class Evaluator:
                     f"a controller of {size:,} states has {edges:,} transitions on this model, "
                     f"past the limit of {10 * MAX_TRANSITIONS:,}"
                 )
-            which = np.flatnonzero(sizes == size)
+            which = np.flatnonzero(sizes == size).tolist()
             chances = np.array([forms[i].chances for i in which], np.float64, order="C")
             memories = np.array([forms[i].memories for i in which], np.int64, order="C")
             returns[which] = self._score(chances, memories, horizon)
