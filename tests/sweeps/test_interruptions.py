@@ -13,7 +13,7 @@ import psutil
 import pytest
 from distributed import LocalCluster
 
-from committed_agents import report, sweep
+from committed_agents import benchmark, report, sweep, train
 from committed_agents.studies.sweeps import backends
 
 GRID = """
@@ -29,7 +29,20 @@ name = "committed-q"
 [[agents]]
 name = "sarsa-lambda"
 seeds = 2
-trace_decay = [0.3, 0.6, 0.9]
+trace_decay = [0.3, 0.6]
+[[agents]]
+name = "my_learner:Mine"
+seeds = 2
+"""
+OWN = """
+from committed_agents import TabularAgent
+def share(step):
+    return 1 / (1 + step) ** 0.5
+class Mine(TabularAgent):
+    def act(self, tables, observation, now):
+        return int(now.random() * tables.q.shape[1])
+    def update(self, tables, observation, action, reward, following, now):
+        tables.q[observation, action] += share(now.step) * (reward - tables.q[observation, action])
 """
 
 
@@ -41,6 +54,7 @@ def study(tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
     model("Fig2Gadget", panel="c").to_pomdp(folder / "rooms.pomdp")
     (folder / "sweep.toml").write_text(GRID)
+    (folder / "my_learner.py").write_text(OWN)
     sweep(folder / "sweep.toml", folder / "out", workers=1)
     return folder / "sweep.toml", curves(folder / "out")
 
@@ -102,7 +116,14 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_bytes(study, tmp_path):
         os.kill(cluster.workers[0].pid, signal.SIGKILL)
         assert stored(tmp_path) < 20
         assert running.result(timeout=200).trained == 5 * 36
+        # These workers cannot import a class from a notebook.
+        exec(OWN, notebook := {"__name__": "__main__"})
+        agents, options = {"mine": notebook["Mine"]()}, {"tasks": ["Corridor-reactive-easy"]}
+        there = benchmark(agents, tmp_path / "b", scheduler=cluster.scheduler_address, **options)
     assert curves(tmp_path) == expected
+    task = there.tasks[0]
+    here = train(agents["mine"], task.make(), task.steps, 10)
+    assert there.returns["mine"][:, 0].tolist() == here.returns[:, -1].tolist()
 
 
 def test_an_unreachable_scheduler_is_named(study, tmp_path, monkeypatch):
