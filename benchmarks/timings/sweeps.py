@@ -27,7 +27,7 @@ def rows():
             [5, 10, 20, 50, 100],
             [0.05, 0.1, 0.15, 0.2],
         )
-        file.write_text(GRID.format(steps=400_000, seeds=5120, lengths=lengths, epsilons=epsilons))
+        file.write_text(GRID.format(steps=400_000, seeds=1024, lengths=lengths, epsilons=epsilons))
         train(CommittedQ(), make("Corridor"), 400_000, 128)  # compiles
 
         def bare():
@@ -36,7 +36,7 @@ def rows():
                     CommittedQ(epsilon=epsilon),
                     make("Corridor", length=length),
                     400_000,
-                    5120,
+                    1024,
                     workers=1,
                 )
 
@@ -45,11 +45,11 @@ def rows():
         yield row("the same on one worker", one, "bare train calls", once(bare))
 
         times = []
-        for envs in 5, 50:
-            grid = {"lengths": [*range(1, envs + 1)], "epsilons": [i / 200 for i in range(200)]}
+        for envs in 2, 20:
+            grid = {"lengths": [*range(1, envs + 1)], "epsilons": [i / 100 for i in range(100)]}
             file.write_text(GRID.format(steps=100, seeds=8, **grid))
             out = folder / f"{envs} envs"
             steps = [lambda out=out: sweep(file, out)] * 2 + [lambda out=out: report(out)]
             times.append([once(step) for step in steps])
         for what, small, large in zip(("run", "resume", "report"), *times, strict=True):
-            yield row(f"{what} 10,000 tiny jobs", large, "10 × 1,000", 10 * small)
+            yield row(f"{what} 2,000 tiny jobs", large, "10 × 200", 10 * small)

@@ -86,9 +86,10 @@ class Hasher:
             return ["property", value.func]
         if isinstance(value, staticmethod | classmethod):
             return [type(value), value.__func__]
-        for name in ("py_func", "__wrapped__"):  # a compiled function, or a cached one
-            if callable(value) and name in getattr(value, "__dict__", ()):
-                return ["wraps", getattr(value, name), getattr(value, "targetoptions", None)]
+        if callable(value) and not sources.is_users(type(value).__module__):
+            for name in ("py_func", "__wrapped__"):  # a compiled function, or a cached one
+                if name in getattr(value, "__dict__", ()):
+                    return ["wraps", getattr(value, name), getattr(value, "targetoptions", None)]
         if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
             return ["tensor", str(value.dtype), value.requires_grad, value.tolist()]
         return [type(value), *self._state(value)]
@@ -165,7 +166,9 @@ class Hasher:
     def _class(self, cls: type) -> list[Any]:
         module = str(cls.__module__)
         parts = ["class", self._module(module), cls.__qualname__, getattr(cls, "_fields", None)]
-        if not sources.is_users(module):
+        # A class that was made at run time may be filed under the module that made it.
+        made = module in ("abc", "types") and not hasattr(sys.modules[module], cls.__name__)
+        if not (made or sources.is_users(module)):
             return parts
         members = {
             name: member

@@ -1,5 +1,6 @@
 """`digest` changes with all that matters, and with nothing else."""
 
+import dataclasses
 import functools
 import os
 import subprocess
@@ -94,6 +95,22 @@ def test_a_librarys_closure_counts_with_its_content():
     assert (
         len({digest(gym.wrappers.RescaleObservation(env, 0, top).func) for top in (1, 2, 1)}) == 2
     )
+
+
+def test_made_classes_and_decorators_count_with_their_content():
+    class Scaled:
+        def __init__(self, factor):
+            self.factor = factor
+            functools.update_wrapper(self, abs)
+
+        def __call__(self, x):
+            return self.factor * abs(x)
+
+    def made(factor):
+        return dataclasses.make_dataclass("Made", [], namespace={"act": lambda self: factor})()
+
+    for make in Scaled, made:
+        assert len({digest(make(factor)) for factor in (1, 2, 1)}) == 2
 
 
 def test_our_classes_may_move(monkeypatch):
