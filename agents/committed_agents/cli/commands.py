@@ -129,7 +129,9 @@ def analyze(
     made, folder = _make(env, given["env"]), writable_folder(out)
     left = seconds - _OVERHEAD - (time.monotonic() - began)
     result = analysis.analyze(made, max(left, seconds / 4))
-    drawers = {"": result.draw}
+    drawers = {"": result.draw, "-ladder": result.ladder.plot}
+    if result.controller is not None:
+        drawers["-controller"] = result.draw_controller
     stem = free_stem(folder, Path(env).name, [f"{part}.png" for part in drawers])
     paths = {f"picture{part.replace('-', '_')}": f"{stem}{part}.png" for part in drawers}
     for draw, path in zip(drawers.values(), paths.values(), strict=True):
