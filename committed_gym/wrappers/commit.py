@@ -151,7 +151,7 @@ def committed(model: Model) -> Model:
 def _frozen(observation: Any) -> Any:
     """A copy that compares by value, since an env may reuse its buffer."""
     if isinstance(observation, np.ndarray):
-        return observation.item() if observation.ndim == 0 else observation.tolist()
+        return observation.tolist()
     if isinstance(observation, Mapping):
         return {key: _frozen(part) for key, part in observation.items()}
     if isinstance(observation, tuple | list):
