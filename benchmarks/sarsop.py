@@ -56,18 +56,22 @@ def kept_trace(program, file, folder):
     return json.loads(path.read_text())
 
 
+def timed(model, gap, seconds):
+    began = time.process_time()
+    found = analysis.optimal_history(model, gap=gap, seconds=seconds)
+    return time.process_time() - began, found
+
+
 def rows(file, trace):
     """For each mark, SARSOP's last gap by then, and the time at which each solver first had it."""
     model = Model.from_pomdp(file)
-    analysis.optimal_history(model, seconds=0.5)  # compiles, or loads the compiled code
     gaps = {min(line[3] for line in trace if line[0] <= max(mark, trace[0][0])) for mark in MARKS}
     for gap in sorted(gaps, reverse=True):
         theirs, lower, upper, _ = next(line for line in trace if line[3] <= gap)
         if theirs <= 0.1:
             continue
-        began = time.process_time()
-        found = analysis.optimal_history(model, gap=gap, seconds=3 * theirs + 1)
-        ours = time.process_time() - began
+        runs = [timed(model, gap, 3 * theirs + 1) for _ in range(3)]
+        ours, found = sorted(runs, key=lambda run: run[0])[1]  # the median: one run may compile
         yield (
             file.stem,
             f"{gap:.3g}",

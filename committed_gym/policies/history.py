@@ -119,9 +119,16 @@ class HistoryPolicy(Storable):
             The copy, at the start of an episode.
         """
         fresh = copy.copy(self)
-        fresh._filter, fresh._random = None, np.random.default_rng(checks.whole("seed", seed, 0))
+        fresh._random = np.random.default_rng(checks.whole("seed", seed, 0))
         fresh.reset()
         return fresh
+
+    def __copy__(self) -> Self:
+        """A copy that shares the model and the graph, but goes its own way through an episode."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        twin._filter, twin._random = copy.copy(self._filter), copy.deepcopy(self._random)
+        return twin
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """All that a file needs."""

@@ -86,6 +86,11 @@ class Listing:
         """Whether the same few chances keep coming up. Noise would make new ones without end."""
         return len(self._least) <= 32 + 2 * math.sqrt(len(self._numbers))
 
+    @property
+    def short(self) -> bool:
+        """Whether the beliefs so far are not many more than the states."""
+        return len(self._numbers) <= 2000 + 10 * self.problem.root
+
     def advance(self, budget: Budget) -> None:
         """Expand the next batch."""
         depth, beliefs = self._next_batch(budget.most_nodes - budget.nodes - 1)

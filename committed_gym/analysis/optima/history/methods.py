@@ -39,6 +39,7 @@ class Methods:
         self.model, self.problem, self.horizon, self.budget = model, problem, horizon, budget
         self.gap = None if gap is None else gap / problem.unit
         self._lowest, self._highest = problem.range_within(horizon or math.inf)
+        self._fades = problem.survival ** (horizon or math.inf) <= _LIGHT
         self.best = Finding(blind(), self._lowest, self._highest)
         budget.work += 150 * len(problem.seen)
         self._listing = Listing(problem, horizon) if budget.spent < 1 else None
@@ -48,10 +49,10 @@ class Methods:
         while self._listing_is_due(0):
             self._list()
             show(self.best.lower, self.best.upper)
-        if self.horizon is not None and self.problem.survival**self.horizon <= _LIGHT:
+        if self.horizon is not None and self._fades:
             self._search(None, show)
         self._search(self.horizon, show)
-        while self._listing_is_due(math.inf) and self._may_be_few():
+        while self._listing_is_due(math.inf) and not self._fades:
             self._list()
             show(self.best.lower, self.best.upper)
         return self.best
@@ -73,14 +74,12 @@ class Methods:
         listing, budget = self._listing, self.budget
         if listing is None or self._over(self.best) or budget.nodes + 1 >= budget.most_nodes:
             return False
-        if listing.promising:
-            early = listing.work < _HEAD_START and budget.spent < 0.5
-            return early or listing.work < max(_GLANCE, searched)
-        return listing.work < _GLANCE + searched / (3 if self._may_be_few() else 30)
-
-    def _may_be_few(self) -> bool:
-        near = self.horizon is not None and self.problem.survival**self.horizon > _LIGHT
-        return near or (self._listing is not None and self._listing.promising)
+        # The search is at its best where later steps fade, so there the list must prove short.
+        likely = listing.promising and (listing.short or not self._fades)
+        if likely and listing.work < _HEAD_START and budget.spent < 0.5:
+            return True
+        share = 1 if likely else 1 / 30 if self._fades or self.horizon is None else 1 / 3
+        return listing.work < _GLANCE + share * searched
 
     def _list(self) -> None:
         assert self._listing is not None
