@@ -1,3 +1,5 @@
+"""What all deep agents promise: spaces, seeds, budgets, units and clear errors."""
+
 import copy
 import importlib.util
 import random
@@ -7,167 +9,126 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
 
-from committed_agents import DQN, NMQ, RecurrentPPO, Run, SB3Agent, score, train
-from committed_agents.deep import sb3
-from committed_agents.deep.nmq import Learner
-from committed_agents.deep.torch_tools import isolated
+from committed_agents import Run, score, train
+from committed_agents.deep import DQN, NMQ, KernelQ, RecurrentPPO, SB3Agent
+from committed_agents.deep.q_network import QNetwork
+from committed_gym import TablePolicy, wrappers
 from helpers import endless_env, ignore, make, shifted
 
 POLE = "PositionOnlyCartPole"
 QUICK = {"warm_up": 200, "updates": 2, "batch_size": 32}
 SMALL_NMQ = QUICK | {"first_encoder_updates": 5, "encoder_updates": 3, "turn_steps": 100}
-AGENTS = [NMQ(**SMALL_NMQ), DQN(**QUICK), RecurrentPPO(envs=2, epochs=1, batch_size=64)]
-each_agent = pytest.mark.parametrize("agent", AGENTS, ids=["nmq", "dqn", "ppo"])
+AGENTS = {
+    "nmq": NMQ(**SMALL_NMQ),
+    "kernel": KernelQ(**QUICK, features=8),
+    "dqn": DQN(**QUICK),
+    "ppo": RecurrentPPO(envs=2, epochs=1, batch_size=64, state_size=8),
+}
+WITH_SB3 = AGENTS | {
+    "a2c": SB3Agent("stable_baselines3:A2C", settings={"n_steps": 130}),
+    "sb3 dqn": SB3Agent("stable_baselines3:DQN", settings={"learning_starts": 240}),
+}
 
 
-@pytest.fixture
-def learner():
-    with isolated(0, "cpu") as seed:
-        yield lambda agent, env, steps: Learner(agent, env, steps, seed)
+def each(agents):
+    return pytest.mark.parametrize("agent", agents.values(), ids=agents)
 
 
-def test_nmq_balances_the_pole_and_dqn_does_not():
-    nmq, dqn = (train(agent, POLE, 20_000, checkpoints=[20_000]) for agent in (NMQ(), DQN()))
-    assert nmq.returns.item() >= 195
-    assert dqn.returns.item() < 80
-    steps, returns = nmq.episodes[0].T
-    assert np.array_equal(steps, returns.cumsum())
-    assert nmq.logs["prediction_loss"][0][0, 0] == NMQ().warm_up
+class Sampler(gym.Env):
+    """Shows random observations, and insists on actions from its space."""
+
+    def __init__(self, observations, actions):
+        self.observation_space, self.action_space = copy.deepcopy((observations, actions))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(int(self.np_random.integers(1000)))
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        return self.observation_space.sample(), 1.0, self.np_random.random() < 0.1, False, {}
 
 
-def test_nmq_remembers_the_cue():
-    assert train(NMQ(), make("TMaze", length=3), 12_000, checkpoints=[12_000]).returns.item() > 2.8
+NESTED = spaces.Dict(
+    z=spaces.Box(-2, 2, (2, 2)),
+    a=spaces.Tuple([spaces.Discrete(2, start=-1), spaces.MultiBinary([2, 2])]),
+    word=spaces.Text(2, charset="ba"),
+    either=spaces.OneOf([spaces.Discrete(2), spaces.MultiDiscrete([2, 3], start=[1, 1])]),
+)
+SPACES = {
+    "start": (spaces.Discrete(3, start=5), spaces.Discrete(2, start=-4)),
+    "grids": (spaces.MultiDiscrete([[2, 3], [2, 2]]), spaces.MultiDiscrete([2, 3], start=[1, 4])),
+    "tuples": (spaces.Tuple([spaces.Discrete(3)] * 2), spaces.Tuple([spaces.Discrete(2)] * 2)),
+    "bits": (spaces.MultiBinary(3), spaces.MultiBinary(2)),
+    "nested": (NESTED, spaces.Dict(b=spaces.Discrete(2), a=spaces.MultiBinary(1))),
+}
 
 
-def test_exploring_does_not_count_against_the_long_way():
-    run = train(NMQ(), make("Corridor", length=10), 10_000, checkpoints=[10_000])
-    assert run.returns.item() == 0
+@each(WITH_SB3)
+@pytest.mark.parametrize("pair", SPACES.values(), ids=SPACES)
+def test_any_flat_observations_and_finite_actions_work(agent, pair, tmp_path):
+    run = train(agent, Sampler(*pair), 260, checkpoints=[260], episodes=2)
+    assert 0 < run.episodes[0][-1, 0] <= 260
+    if not isinstance(agent, SB3Agent):
+        run.save(tmp_path / "run")
+        trained, loaded = run.policy(), Run.load(tmp_path / "run").policy()
+        for policy in trained, loaded:
+            policy.reset()
+        for seen in (pair[0].sample() for _ in range(10)):
+            np.testing.assert_equal(loaded(seen), trained(seen))
+            if not isinstance(trained, TablePolicy):
+                assert np.array_equal(loaded.state, trained.state)
 
 
-def probe_error(policy, name, ridge):
-    """The share of the hidden velocities' variance that a linear map of the state misses."""
-    env, draw, states, velocities = make(name), np.random.default_rng(1), [], []
-    while len(states) < 6000:
-        seen, done = env.reset(seed=len(states))[0], False
-        policy.reset()
-        while not done:
-            policy(seen)
-            states.append([*policy.state, 1])
-            velocities.append(env.unwrapped.state[1::2])
-            policy.last_action = int(draw.integers(env.action_space.n))
-            seen, _, terminated, truncated, _ = env.step(policy.last_action)
-            done = terminated or truncated
-    (fit, test), (known, hidden) = (
-        np.split(np.array(states), [4000]),
-        np.split(np.array(velocities), [4000]),
-    )
-    weights = np.linalg.solve(fit.T @ fit / 4000 + ridge * np.eye(33), fit.T @ known / 4000)
-    return np.mean((test @ weights - hidden) ** 2 / hidden.var(axis=0))
+def test_a_part_of_an_action_is_learned_where_it_belongs():
+    class Match(Sampler):
+        def step(self, action):
+            return (0, 0), float(action.tolist() == [2, 5]), True, False, {}
+
+    env = Match(SPACES["tuples"][0], SPACES["grids"][1])
+    assert train(DQN(**QUICK), env, 900, checkpoints=[900], episodes=5).returns.item() == 1
 
 
-# On CartPole a probe with no ridge finds the velocities even in a random LSTM, as faint traces.
-@pytest.mark.parametrize(("name", "ridge"), [(POLE, 1e-3), ("PositionOnlyMountainCar", 1e-10)])
-def test_the_encoder_itself_learns(learner, name, ridge):
-    trained = learner(NMQ(), make(name), 3050)
-    untrained = learner(NMQ(first_encoder_updates=0, encoder_updates=0), make(name), 3050)
-    errors = [probe_error(nmq.run(ignore), name, ridge) for nmq in (trained, untrained)]
-    assert errors[0] < errors[1] / 3
-
-    fresh = learner(NMQ(warm_up=600), make(name), 599)
-    fresh.seed = 5
-    fresh.run(ignore)
-    encoder, history = trained.encoder, fresh.history
-    encoder.history = history
-    firsts, lengths, _ = history.windows(200)
-    predicted = encoder.predict(firsts, lengths, np.zeros((2, len(firsts), 32)))[0].detach().numpy()
-    grid, real = history.grid(firsts, lengths)
-    seen, following = (
-        encoder.inputs(rows[grid.ravel()[real]]) for rows in (history.seen, history.next_seen)
-    )
-    increments = (predicted * encoder.scale + encoder.shift)[:, seen.shape[1] : -1]
-    assert np.mean((seen + increments - following) ** 2) < 0.1 * np.mean((seen - following) ** 2)
+def test_dqn_gives_a_table_for_spaces_that_do_not_start_at_0():
+    policy = train(AGENTS["dqn"], shifted(make("TMaze")), 260, episodes=2).policy()
+    assert isinstance(policy, TablePolicy)
+    assert {policy(z) for z in range(5, 9)} <= {-3, -2, -1, 0}
 
 
-def weights(module):
-    return torch.nn.utils.parameters_to_vector(module.parameters()).detach().clone()
+def test_only_policies_with_a_memory_say_so():
+    recurrent = SB3Agent("sb3_contrib:RecurrentPPO", "MlpLstmPolicy")
+    agents = WITH_SB3 | {"recurrent": recurrent}
+    assert {name for name in agents if agents[name].has_memory} == {
+        *("nmq", "kernel", "ppo", "recurrent")
+    }
+    assert all(agent.costly_policy for agent in agents.values())
 
 
-def test_each_network_is_unchanged_while_the_other_trains(learner):
-    nmq = learner(NMQ(**SMALL_NMQ), make(POLE), 330)
-    nmq.run(ignore)
-    nmq.steps = 1000  # so that the learning rate has not reached 0
-    for turn, changes in (
-        (nmq.train_dqn, [False, True]),
-        (lambda: nmq.train_encoder(2), [True, False]),
-    ):
-        before = weights(nmq.encoder), weights(nmq.dqn.policy)
-        turn()
-        after = weights(nmq.encoder), weights(nmq.dqn.policy)
-        assert [not torch.equal(*pair) for pair in zip(before, after, strict=True)] == changes
+@pytest.mark.parametrize("name", ["nmq", "kernel", "dqn"])
+@pytest.mark.parametrize("task", [POLE, "Tiger"])
+def test_the_units_of_rewards_change_nothing(name, task):
+    def episodes(unit):
+        env = gym.wrappers.TransformReward(make(task), lambda reward: reward * unit)
+        return train(AGENTS[name], env, 600, checkpoints=[600], episodes=1).episodes[0] / [1, unit]
+
+    plain = episodes(1)
+    assert np.array_equal(episodes(2.0**-30), plain)
+    assert np.array_equal(episodes(2.0**30), plain)
 
 
-@pytest.mark.parametrize("env", [make(POLE), make("Corridor", horizon=400)], ids=["short", "long"])
-def test_the_replay_matches_the_encoder_run_over_whole_episodes(learner, env):
-    """After each turn, once the buffer has wrapped too, and with episodes of several windows."""
-    nmq, checked = learner(NMQ(**SMALL_NMQ, replay_size=260, window=8), env, 600), []
-
-    def check(step, _):
-        if step < 200 or (step % 100 and step != 230):
-            return
-        history, encoder, slots = nmq.history, nmq.encoder, nmq.history.slots()
-        for episode in np.split(slots, np.flatnonzero(history.last_action[slots[1:]] < 0) + 1):
-            seen = np.vstack([history.seen[episode], history.next_seen[episode[-1]]])
-            actions = encoder.one_hot[[*history.last_action[episode], history.action[episode[-1]]]]
-            whole = encoder.state_network(torch.tensor(np.hstack([encoder.inputs(seen), actions])))[
-                0
-            ]
-            whole = whole.detach().numpy()
-            np.testing.assert_allclose(nmq.replay.observations[episode, 0], whole[:-1], atol=1e-4)
-            np.testing.assert_allclose(
-                nmq.replay.next_observations[episode, 0], whole[1:], atol=1e-4
-            )
-            np.testing.assert_allclose(nmq.memory[0, episode[1:]], whole[:-2], atol=1e-4)
-        if nmq.actor.last_action >= 0:
-            np.testing.assert_allclose(nmq.actor.state, whole[-1], atol=1e-4)
-        checked.append(step)
-
-    nmq.run(check)
-    assert len(checked) == 6
-    assert len(nmq.history.seen) == len(nmq.replay.observations) == 260
-    values = nmq.dqn.q_net(torch.tensor(nmq.actor.state)[None]).detach().numpy()[0]
-    np.testing.assert_allclose(nmq.actor.values(), values, atol=1e-4)
-
-
-def test_recurrent_ppo_is_stored_as_it_acts(monkeypatch):
-    models, drive = [], sb3._drive
-    monkeypatch.setattr(
-        sb3, "_drive", lambda model, *rest: models.append(model) or drive(model, *rest)
-    )
-    ours, env = (
-        train(RecurrentPPO(learning_rate=0.01), POLE, 1024, checkpoints=[1]).policy(),
-        make(POLE),
-    )
-    theirs, seen, taken = sb3.Predictor(models[0].policy), env.reset(seed=0)[0], []
-    for step in range(100):
-        seen = np.sin([step / 9, step / 4]) / 5
-        taken.append((ours(seen), theirs(models[0].env.normalize_obs(seen))))
-    assert set(taken) == {(0, 0), (1, 1)}
-    assert (models[0].num_timesteps, models[0]._n_updates) == (1024, 80)
-
-
-def test_scales_and_shifts_do_not_change_what_nmq_learns():
-    def learned(scale, shift, pay):
-        box = gym.spaces.Box(-np.inf, np.inf, (2,), np.float64)
+def test_the_units_of_observations_change_nothing():
+    def learned(scale, shift):
+        box = spaces.Box(-np.inf, np.inf, (2,), np.float64)
         env = gym.wrappers.TransformObservation(
             make(POLE), lambda x: x.astype(float) * scale + shift, box
         )
-        return train(
-            AGENTS[0], gym.wrappers.TransformReward(env, lambda r: r * pay), 400, episodes=1
-        )
+        return train(AGENTS["nmq"], env, 400, episodes=1)
 
-    plain, scaled = learned(1, 0, 1), learned([1e-3, 1e4], [50, -1e6], 1e5)
-    np.testing.assert_allclose(scaled.episodes[0], plain.episodes[0] * [1, 1e5])
+    plain, scaled = learned(1, 0), learned([1e-3, 1e4], [50, -1e6])
+    np.testing.assert_allclose(scaled.episodes[0], plain.episodes[0])
     np.testing.assert_allclose(scaled.policy().layers[-1], plain.policy().layers[-1], atol=1e-3)
 
 
@@ -176,18 +137,78 @@ def test_dqn_bootstraps_through_truncation():
     assert train(agent, endless_env(discount=0.9), 1500).q.item() == pytest.approx(10, rel=0.05)
 
 
+@pytest.fixture
+def rates(monkeypatch):
+    """The learning rate of each update of any network."""
+    seen, step = [], torch.optim.Adam.step
+    monkeypatch.setattr(
+        torch.optim.Adam, "step", lambda adam: seen.append(adam.param_groups[0]["lr"]) or step(adam)
+    )
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("agent", "steps"),
+    [(DQN(), 1050), (NMQ(**SMALL_NMQ), 300), (RecurrentPPO(epochs=1), 256), (AGENTS["ppo"], 130)],
+)
+def test_no_update_has_a_rate_of_0(agent, steps, rates):
+    train(agent, POLE, steps, checkpoints=[steps], episodes=1)
+    assert min(rates) > 0
+
+
+@each(AGENTS)
+@pytest.mark.parametrize("through_train", [True, False])
+def test_budgets_and_schedules_count_the_innermost_steps(agent, through_train, rates):
+    inner, reported = [], []
+    corridor = make("Corridor", length=10)
+    env = wrappers.Commit(corridor)
+    if through_train:
+        inner = train(agent, env, 2000, checkpoints=[2000], episodes=1).episodes[0][:, 0]
+        assert 1900 < inner[-1] < 2030
+    else:
+        agent.learn(env, steps=2000, seed=0, report=lambda step, _: reported.append(step))
+        assert 1998 <= reported[-1] <= 2010
+        assert reported == sorted(reported)
+    assert rates[-1] < 0.3 * agent.learning_rate
+
+
+def test_dqn_learns_after_a_reward_that_the_warm_up_never_saw(monkeypatch):
+    class Late(Sampler):
+        steps = 0
+
+        def step(self, action):
+            self.steps += 1
+            return 0, float(self.steps > 300 and action == 1), True, False, {}
+
+    rounds, original = [], QNetwork.train
+    monkeypatch.setattr(QNetwork, "train", lambda *given: rounds.append(original(*given)))
+    env = Late(spaces.Discrete(1), spaces.Discrete(3))
+    assert DQN(**QUICK).learn(env, steps=1000, seed=0, report=ignore)(0) == 1
+    assert len(rounds) == (1000 - 300) // 50
+
+
 def global_state():
     numpy_state = np.random.get_state()[1].tolist()  # noqa: NPY002
     return random.getstate(), numpy_state, torch.get_rng_state().tolist(), torch.get_num_threads()
 
 
-@each_agent
-def test_a_seed_repeats_and_leaves_no_trace(agent, tmp_path, monkeypatch):
+@each(WITH_SB3)
+def test_learning_on_the_cpu_leaves_no_trace(agent, tmp_path, monkeypatch):
+    reseeded = []
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(torch.cuda, "manual_seed_all", reseeded.append)
     before = global_state()
-    both = train(agent, POLE, 400, [2**40, 1], workers=1, episodes=5)
+    agent.learn(make(POLE), steps=260, seed=0, report=ignore)
     assert global_state() == before
     assert not list(tmp_path.glob("SB3*"))
+    assert not reseeded
+    torch.manual_seed(0)  # which is how a GPU would have been reseeded
+    assert reseeded == [0]
+
+
+@each(AGENTS)
+def test_a_seed_repeats(agent, tmp_path):
+    both = train(agent, POLE, 400, [2**40, 1], workers=1, episodes=5)
     alone = train(agent, POLE, 400, [1], checkpoints=[7, 400], episodes=5)
     np.testing.assert_equal(alone.policy().to_arrays(), both.policy(1).to_arrays())
     assert alone.returns[0, -1] == both.returns[1, -1]
@@ -200,11 +221,11 @@ def test_a_seed_repeats_and_leaves_no_trace(agent, tmp_path, monkeypatch):
 
 def test_workers_do_not_change_a_seed(monkeypatch):
     monkeypatch.setattr("committed_agents.training.on_processes._WORTH_SPREADING", 0)
-    one, two = (train(AGENTS[0], POLE, 1500, 2, workers=n, episodes=5) for n in (1, 2))
+    one, two = (train(AGENTS["nmq"], POLE, 1500, 2, workers=n, episodes=5) for n in (1, 2))
     np.testing.assert_equal(one.policy(1).to_arrays(), two.policy(1).to_arrays())
 
 
-@each_agent
+@each(AGENTS)
 def test_after_reset_a_policy_acts_like_a_fresh_one(agent):
     used = train(agent, POLE, 300, episodes=1).policy()
     fresh, seen = type(used).from_arrays(copy.deepcopy(used.to_arrays())), np.array([0.1, -0.1])
@@ -215,40 +236,18 @@ def test_after_reset_a_policy_acts_like_a_fresh_one(agent):
         score(used, "CartPole-v1")
 
 
-@each_agent
-@pytest.mark.parametrize(
-    "env",
-    [
-        shifted(make("TMaze")),
-        *(gym.wrappers.FrameStackObservation(make(n), 2) for n in (POLE, "TMaze")),
-    ],
-    ids=["shifted", "frames", "discrete frames"],
-)
-def test_other_spaces_work(agent, env):
-    run = train(agent, env, 260, episodes=2)
-    assert env.action_space.contains(run.policy()(env.reset(seed=0)[0]))
-    assert 0 < run.episodes[0][-1, 0] <= 260
+TWO = spaces.Discrete(2)
 
 
-def test_any_algorithm_runs_and_a_reactive_one_is_scored_exactly(tmp_path):
-    agent = SB3Agent("stable_baselines3:PPO", settings={"n_steps": 64})
-    run = train(agent, make("Fig4Gadget"), 1280)
-    assert (run.exact, run.returns[0, -1]) == (True, 1)
-    sampled = train(SB3Agent("stable_baselines3:A2C"), "CartPole-v1", 50, episodes=2)
-    with pytest.warns(UserWarning, match="only the scores are saved"):
-        sampled.save(tmp_path / "run")
-    with pytest.raises(ValueError, match="without its policies"):
-        Run.load(tmp_path / "run").policy()
-    with pytest.raises(ValueError, match="made no update"):
-        train(agent, "Corridor", 50)
-
-
-@each_agent
+@each(AGENTS)
 @pytest.mark.parametrize(
     ("env", "steps", "message"),
     [
         ("Pendulum-v1", 300, "needs Discrete actions"),
-        ("Blackjack-v1", 300, "needs Box, Discrete or MultiDiscrete observations"),
+        (Sampler(spaces.Sequence(TWO), TWO), 300, "that Gymnasium can flatten"),
+        (Sampler(spaces.Dict(odd=gym.Space()), TWO), 300, "that Gymnasium can flatten"),
+        (Sampler(TWO, spaces.MultiBinary(14)), 300, "number of actions"),
+        (wrappers.Discretize(Sampler(spaces.MultiBinary(30), TWO)), 300, "numbered as they occur"),
         (POLE, 50, "first learns at step"),
         (gym.wrappers.TransformReward(make(POLE), lambda r: np.nan), 300, "reward of nan"),
         (

@@ -2,6 +2,7 @@
 
 from committed_agents.deep.agents import DQN, NMQ, KernelQ, MemoryQ
 from committed_agents.deep.memories import Memory
+from committed_agents.deep.probe import belief_probe
 from committed_agents.deep.sb3_agents import RecurrentPPO, SB3Agent
 
 #: The names of these agents on the command line and in sweep files.
@@ -12,4 +13,14 @@ LEARNERS = {
     "recurrent-ppo": "committed_agents.deep:RecurrentPPO",
 }
 
-__all__ = ["DQN", "LEARNERS", "NMQ", "KernelQ", "Memory", "MemoryQ", "RecurrentPPO", "SB3Agent"]
+__all__ = [
+    "DQN",
+    "LEARNERS",
+    "NMQ",
+    "KernelQ",
+    "Memory",
+    "MemoryQ",
+    "RecurrentPPO",
+    "SB3Agent",
+    "belief_probe",
+]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
-from committed_agents.deep.memories import KernelFilter, LSTMMemory, Memory, NoMemory, Problem
+from committed_agents.deep.memories import Memory, NoMemory, Problem
 from committed_agents.deep.settings import DQNSettings, KernelSettings, MemorySettings, NMQSettings
 from committed_agents.protocol import Policy, Report
 from committed_gym.task import Env
@@ -26,7 +26,7 @@ class DQN(DQNSettings):
 
     def learn(self, env: Env, *, steps: int, seed: int, report: Report) -> Policy:
         """Train, and return the greedy policy."""
-        return _learn(self, lambda _: NoMemory(), 0, env, steps, seed, report)
+        return _learn(self, lambda _: NoMemory(), env, steps, seed, report)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +48,7 @@ class MemoryQ(MemorySettings, ABC):
 
     def learn(self, env: Env, *, steps: int, seed: int, report: Report) -> Policy:
         """Train, and return the greedy policy."""
-        return _learn(self, self.memory, self.hold_after, env, steps, seed, report)
+        return _learn(self, self.memory, env, steps, seed, report)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,9 +64,10 @@ class NMQ(NMQSettings, MemoryQ):
     def memory(self, problem: Problem) -> Memory:
         """The state network, trained by an autoencoder."""
         from committed_agents.deep.memories.autoencoder import Autoencoder
+        from committed_agents.deep.memories.lstm import LSTMMemory
 
         autoencoder = Autoencoder(self, problem)
-        return LSTMMemory(autoencoder.weights(), autoencoder.turn)
+        return LSTMMemory(autoencoder.weights(), autoencoder.turn, autoencoder.noise / 3)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,13 +82,14 @@ class KernelQ(KernelSettings, MemoryQ):
 
     def memory(self, problem: Problem) -> Memory:
         """The filter."""
+        from committed_agents.deep.memories.kernel import KernelFilter
+
         return KernelFilter(self, problem)
 
 
 def _learn(
     settings: DQNSettings,
     make_memory: Callable[[Problem], Memory],
-    hold_after: int,
     env: Env,
     steps: int,
     seed: int,
@@ -98,4 +100,4 @@ def _learn(
 
     settings.check(env, steps)
     with isolated(seed, settings.device) as own_seed:
-        return Learner(settings, make_memory, hold_after, env, steps, own_seed).run(report)
+        return Learner(settings, make_memory, env, steps, own_seed).run(report)

@@ -7,11 +7,11 @@ from gymnasium.spaces import Discrete
 
 from committed_agents.deep.exploration import Explorer
 from committed_agents.deep.inputs import Inputs, flags
-from committed_agents.deep.memories import History, Memory, NoMemory, Problem
+from committed_agents.deep.memories import History, Memory, Problem
 from committed_agents.deep.policy import NetworkPolicy
 from committed_agents.deep.q_network import QNetwork
 from committed_agents.deep.replay import Arrival, Replay
-from committed_agents.deep.settings import DQNSettings
+from committed_agents.deep.settings import DQNSettings, MemorySettings
 from committed_agents.protocol import Policy, Report, StepCounter, learning_discount
 from committed_gym._support.checks import Floats
 from committed_gym._support.numbering import numbering_of
@@ -24,45 +24,47 @@ class Learner:
     """One seed of DQN on some memory. It must be made and run inside `isolated`.
 
     Args:
-        settings: The agent's.
+        settings: The agent's. Holds and curiosity need `MemorySettings` and finite observations.
         make_memory: Makes the memory.
-        hold_after: As `NetworkPolicy` takes it. Observations that are not finite are never held.
         env, steps, seed: The job.
+
+    Attributes:
+        actor: The greedy policy, in the middle of the running episode.
+        taken: The steps of the innermost env so far.
+        warm: Whether the warm-up has ended.
     """
 
     def __init__(
         self,
         settings: DQNSettings,
         make_memory: Callable[[Problem], Memory],
-        hold_after: int,
         env: Env,
         steps: int,
         seed: int,
     ) -> None:
         self.settings, self.env, self.steps, self.seed = settings, env, steps, seed
-        self.random, self.discount = (
-            np.random.default_rng(seed),
-            learning_discount(env, settings.discount),
-        )
+        self.random = np.random.default_rng(seed)
+        self.discount = learning_discount(env, settings.discount)
         space, actions = env.observation_space, actions_of(env, type(settings).__name__)
-        inputs, count = Inputs.of(space), int(actions.size)
-        hold_after *= numbering_of(space) is not None
-        choices = count * (2 if hold_after else 1)
+        self.finite, hold_after, curiosity = numbering_of(space) is not None, 0, 0.0
+        if self.finite and isinstance(settings, MemorySettings):
+            hold_after, curiosity = settings.hold_after, settings.curiosity
+
+        inputs, singles = Inputs.of(space), int(actions.size)
+        choices = singles * (2 if hold_after else 1)
         memory = make_memory(Problem(len(inputs), choices, flags(space), self.random))
         if not isinstance(memory, Memory):
-            raise TypeError(
-                f"{type(settings).__name__}.memory must return a Memory, got {memory!r}"
-            )
-        width = np.size(memory.shown(np.asarray(memory.start(np.zeros(len(inputs), np.float32)))))
-        self.q = QNetwork(settings, width, count, choices)
+            raise TypeError(f"{type(settings).__name__}.memory gave {memory!r}, not a Memory")
+        width = memory.shown(np.asarray(memory.start(np.zeros(len(inputs), np.float32)))).size
+        self.q = QNetwork(settings, (width, singles, choices), curiosity, memory.noise)
         self.actor = NetworkPolicy(inputs, memory, self.q.layers(), actions, hold_after)
-        self.replay = Replay(
-            settings.replay_rows(steps, inputs.raw_size + len(inputs) + width), inputs.raw_size
-        )
-        self.explorer = Explorer(count, settings.hold, self.random)
-        self.losses: list[tuple[int, float]] = []
+        self.replay = Replay(settings.replay_rows(steps, len(inputs) + width), inputs.raw_size)
+        self.explorer = Explorer(singles, settings.hold, self.random)
+
         self.counter, self.calls, self.taken = StepCounter(env), 0, 0
-        self.warm, self.new_choices = False, 0
+        self.warm, self.new_choices, self.last_turn = False, 0, 0
+        self.losses: list[tuple[int, float]] = []
+        self.shown: set[bytes] = set()
 
     def run(self, report: Report) -> Policy:
         """Take all steps, and return the greedy policy."""
@@ -74,7 +76,7 @@ class Learner:
             if not self.warm:
                 if self.taken >= settings.warm_up:
                     self._end_warm_up()
-            elif self.new_choices >= settings.turn_steps and self.taken < self.steps:
+            elif self._memory_is_due():
                 self.train_memory()
             for _ in range(self._due(before, settings.update_steps)):
                 self.train_dqn(before)
@@ -87,7 +89,8 @@ class Learner:
 
     def train_memory(self) -> None:
         """The memory's turn, while DQN is fixed. Then the whole replay is encoded again."""
-        actor, replay, self.new_choices = self.actor, self.replay, 0
+        actor, replay = self.actor, self.replay
+        self.new_choices, self.last_turn = 0, self.taken
         seen, choices = actor.inputs(replay.seen[: replay.count]), replay.column("choice").copy()
         history = History(seen, choices, replay.column("reward").copy(), self.taken / self.steps)
         if (loss := actor.memory.fit(history)) is not None:
@@ -102,8 +105,7 @@ class Learner:
     def train_dqn(self, step: int) -> None:
         """DQN's turn, while the memory is fixed, at the learning rate of this step."""
         if self.q.scale:
-            rate = self.settings.learning_rate * (1 - step / self.steps)
-            self.q.train(self.replay, rate, self.random)
+            self.q.train(self.replay, step / self.steps, self.random)
             self.actor.layers = self.q.layers()
 
     def policy(self) -> Policy:
@@ -113,7 +115,7 @@ class Learner:
         policy = NetworkPolicy(actor.inputs, memory, actor.layers, actor.actions, actor.hold_after)
         if self.losses:
             policy.logs = {"prediction_loss": list(self.losses)}
-        if not (isinstance(memory, NoMemory) and isinstance(space, Discrete)) or actor.hold_after:
+        if isinstance(self.settings, MemorySettings) or not isinstance(space, Discrete):
             return policy
         rows = []
         for observation in range(space.start, space.start + space.n):
@@ -125,6 +127,7 @@ class Learner:
         seen = self.actor.inputs.raw(self.env.reset(seed=seed)[0])
         self.actor.reset()
         self.explorer.reset()
+        self.shown.clear()
         self._arrive(Arrival(), seen)
         return seen
 
@@ -144,7 +147,8 @@ class Learner:
         if choice >= actor.n_actions:
             led_on = terminated or not np.array_equal(seen, following)
             self.explorer.note_hold(seen, choice, self.calls - first, led_on)
-        self._arrive(Arrival(choice, explored, gain, reward, weight), following)
+        new = self.finite and following.tobytes() not in self.shown
+        self._arrive(Arrival(choice, explored, gain, reward, weight, new), following)
         if reward and not self.q.scale and self.warm:
             self.q.rescale(self.replay)
         return following, ended
@@ -154,13 +158,15 @@ class Learner:
         settings, hold = self.settings, self.actor.open_hold
         fallen = min(1, self.taken / (settings.exploration * self.steps)) if self.q.scale else 0
         epsilon = 1 - (1 - settings.epsilon) * fallen
-        choice = self.explorer.choose(epsilon, not self.warm and settings.x_far, seen, hold)
+        choice = self.explorer.choose(epsilon, not (self.warm or self.finite), seen, hold)
         if choice is None:
             return self.actor.best(), False
         return choice, not self.q.scale or choice != self.actor.best()
 
     def _arrive(self, arrival: Arrival, seen: Floats) -> None:
         self.actor.observe(seen)
+        if self.finite:
+            self.shown.add(seen.tobytes())
         self.replay.add(arrival, seen, self.actor.open_hold, self.actor.state)
 
     def _end_warm_up(self) -> None:
@@ -169,6 +175,12 @@ class Learner:
         self.actor.inputs = self.actor.inputs.fitted(seen, self.env.observation_space)
         self.warm = True
         self.train_memory()
+
+    def _memory_is_due(self) -> bool:
+        """A hold counts as one step, as it adds one row. But no tenth of a run lacks a turn."""
+        period, waited = self.settings.turn_steps, self.taken - self.last_turn
+        overdue = waited >= max(period, self.steps / 10)
+        return (self.new_choices >= period or overdue) and self.taken < self.steps
 
     def _due(self, before: int, period: int) -> int:
         """How many periods have ended since step `before`. They start with the warm-up's end."""

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from committed_agents.deep.inputs import Inputs, Vector
 from committed_agents.deep.layers import check_fit, forward
-from committed_agents.deep.memories import LSTMMemory, Memory, NoMemory
+from committed_agents.deep.memories import Memory, NoMemory
+from committed_agents.deep.memories.kernel import KernelFilter  # noqa: F401  (files name it)
+from committed_agents.deep.memories.lstm import LSTMMemory
 from committed_agents.deep.memories.memory import KINDS
 from committed_gym._support import numbering
 from committed_gym._support.checks import Floats

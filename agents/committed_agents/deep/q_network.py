@@ -13,31 +13,38 @@ from committed_agents.deep.settings import DQNSettings
 from committed_agents.deep.torch_tools import layer_rows
 from committed_gym._support.checks import Ints
 
+# The share of the run over which curiosity fades.
+_CURIOUS = 0.6
+# A memory may mistake an old observation for a new one. With no discount, a loop through it would
+# be worth any number of bonuses. So each bootstrap loses this share, which fades with curiosity.
+_LEAK = 0.1
+
 
 class QNetwork:
     """A Q-network, its target network and its optimiser.
 
     Args:
         settings: The agent's.
-        inputs: The length of a state.
-        actions: The number of single steps.
-        choices: The number of single steps and holds.
+        shape: The length of a state, the number of single steps, and that of steps and holds.
+        curiosity: The bonus for a new observation at the start of the run, in typical rewards.
+        noise: The typical noise that is added to each entry of a state in an update.
 
     Attributes:
         scale: What rewards are multiplied by. It is 0 until one has been seen.
     """
 
-    def __init__(self, settings: DQNSettings, inputs: int, actions: int, choices: int) -> None:
-        self.settings, self.actions, self.scale = settings, actions, 0.0
+    def __init__(
+        self, settings: DQNSettings, shape: tuple[int, int, int], curiosity: float, noise: float
+    ) -> None:
+        self.settings, self.curiosity, self.noise, self.scale = settings, curiosity, noise, 0.0
+        inputs, self.actions, choices = shape
         sizes, hidden = [inputs, *settings.layers], list[nn.Module]()
         for before, size in pairwise(sizes):
-            hidden += [nn.Linear(before, size), *[nn.LayerNorm(size)] * settings.layer_norm]
-            hidden.append(nn.ReLU())
+            norm = [nn.LayerNorm(size)] if settings.layer_norm else []
+            hidden += [nn.Linear(before, size), *norm, nn.ReLU()]
         self.online = nn.Sequential(*hidden, nn.Linear(sizes[-1], choices)).to(settings.device)
-        with torch.no_grad():
-            for parameter in self.online[-1].parameters():
-                parameter *= settings.x_out
         self.target = copy.deepcopy(self.online).requires_grad_(False)
+        self._multiply_values(0.1)  # large random values would take long to unlearn
         self.optimizer = torch.optim.Adam(self.online.parameters(), fused=True)
 
     def layers(self) -> list[Vector]:
@@ -50,47 +57,46 @@ class QNetwork:
             old.copy_(new.detach())
 
     def rescale(self, replay: Replay) -> None:
-        """Scale rewards to `reward_size`, and the networks' outputs with them."""
-        rewards = replay.column("reward")[replay.column("choice") >= 0]
-        if not rewards.any():
-            return
-        scale = self.settings.reward_size / float(np.sqrt(np.mean(rewards**2)))
-        with torch.no_grad():
-            for parameter in (*self.online[-1].parameters(), *self.target[-1].parameters()):
-                parameter *= scale / (self.scale or scale)
-        self.scale = scale
+        """Scale the typical reward to `reward_size`, and the networks' values with it."""
+        # A hold's total can be huge though its steps are not, and so can its last reward alone.
+        sizes = np.minimum(np.abs(replay.column("gain")), np.abs(replay.column("reward")))
+        if sizes.any():
+            typical = float(np.sqrt(np.mean(sizes[replay.column("choice") >= 0] ** 2)))
+            before, self.scale = self.scale, self.settings.reward_size / typical
+            self._multiply_values(self.scale / (before or self.scale))
 
-    def train(self, replay: Replay, rate: float, random: np.random.Generator) -> None:
-        """A round of updates."""
-        settings = self.settings
-        self.optimizer.param_groups[0]["lr"] = rate
-        rows = replay.sample(settings.updates * settings.batch_size, random)
+    def train(self, replay: Replay, progress: float, random: np.random.Generator) -> None:
+        """A round of updates, when this share of the run has passed."""
+        updates = self.settings.updates
+        self.optimizer.param_groups[0]["lr"] = self.settings.learning_rate * (1 - progress)
+        rows = replay.sample(updates * self.settings.batch_size, random)
         states = self._tensor(replay.states[rows])
+        if self.noise:  # of all sizes, so that the exact states of the greedy policy are among them
+            states += 2 * self.noise * torch.rand_like(states[:, :1]) * torch.randn_like(states)
         choices = self._tensor(replay.column("choice")[rows + 1, None])
-        columns = states, choices, self.targets(replay, rows)
-        for state, choice, target in zip(
-            *(c.chunk(settings.updates) for c in columns), strict=True
-        ):
+        columns = states, choices, self.targets(replay, rows, progress)
+        for state, choice, target in zip(*(c.chunk(updates) for c in columns), strict=True):
             loss = nn.functional.smooth_l1_loss(self.online(state).gather(1, choice), target)
             self.optimizer.zero_grad()
             loss.backward()  # type: ignore[no-untyped-call]
             self.optimizer.step()
 
     @torch.no_grad()
-    def targets(self, replay: Replay, rows: Ints) -> torch.Tensor:
+    def targets(self, replay: Replay, rows: Ints, progress: float) -> torch.Tensor:
         """(rows, 1) The value toward which the choice at each row is moved."""
-        gains, weights, ends = replay.returns(rows, self.settings.return_steps)
+        settings, curious = self.settings, max(0, 1 - progress / _CURIOUS) * (self.curiosity > 0)
+        bonus = curious * self.curiosity * settings.reward_size / self.scale
+        gains, weights, ends = replay.returns(rows, settings.return_steps, bonus)
+        gain = self._tensor((gains * self.scale).astype(np.float32))
+        weight = self._tensor((weights * (1 - curious * _LEAK)).astype(np.float32))
         values = self._open_values(self.target, replay, ends)
-        judged = self._open_values(self.online, replay, ends) if self.settings.double else values
+        judged = self._open_values(self.online, replay, ends) if settings.double else values
         future = values.gather(1, judged.argmax(dim=1, keepdim=True))
-        gain, weight = self._tensor(np.array([gains * self.scale, weights], np.float32)[..., None])
-        targets = gain + weight * future
-        if self.settings.gap:
+        targets = gain[:, None] + weight[:, None] * future
+        if settings.gap:  # Bellemare et al. (2016): this leaves the best choices and their values
             now = self._open_values(self.target, replay, rows)
-            taken = now.gather(1, self._tensor(replay.column("choice")[rows + 1, None]))
-            targets -= self.settings.gap * (now.amax(dim=1, keepdim=True) - taken).clamp(
-                max=self.settings.x_gapmax
-            )
+            chosen = now.gather(1, self._tensor(replay.column("choice")[rows + 1, None]))
+            targets -= settings.gap * (now.amax(dim=1, keepdim=True) - chosen)
         return targets
 
     def _open_values(self, network: nn.Module, replay: Replay, rows: Ints) -> torch.Tensor:
@@ -99,6 +105,11 @@ class QNetwork:
         choices = np.arange(values.shape[1])
         closed = (choices >= self.actions) & (choices != replay.open_holds[rows, None])
         return values.masked_fill_(self._tensor(closed), -torch.inf)
+
+    @torch.no_grad()
+    def _multiply_values(self, factor: float) -> None:
+        for parameter in (*self.online[-1].parameters(), *self.target[-1].parameters()):
+            parameter *= factor
 
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.as_tensor(array, device=self.settings.device)

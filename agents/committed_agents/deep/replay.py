@@ -17,6 +17,7 @@ class Arrival(NamedTuple):
         gain: The discounted sum of its rewards.
         reward: The last of them.
         discount: γ to the power of its steps, or 0 if the episode terminated.
+        new: Whether the observation is finite, and the episode has not shown it before.
     """
 
     choice: int = -1
@@ -24,6 +25,7 @@ class Arrival(NamedTuple):
     gain: float = 0.0
     reward: float = 0.0
     discount: float = 0.0
+    new: bool = False
 
 
 class Replay:
@@ -69,7 +71,7 @@ class Replay:
             rows[ends] = random.integers(self.count - 1, size=len(ends))
         return rows
 
-    def returns(self, rows: Ints, steps: int) -> tuple[Floats, Floats, Ints]:
+    def returns(self, rows: Ints, steps: int, bonus: float = 0) -> tuple[Floats, Floats, Ints]:
         """The n-step return from each row: its rewards, and the weight and row of its bootstrap.
 
         A return stops before an exploratory choice, or it would charge the first for exploring.
@@ -80,7 +82,7 @@ class Replay:
             if step:
                 going &= (rows + 1 < self.count) & (following["choice"] >= 0)
                 going &= ~following["explored"]
-            gains += going * weights * following["gain"]
+            gains += going * weights * (following["gain"] + bonus * following["new"])
             weights, rows = np.where(going, weights * following["discount"], weights), rows + going
         return gains, weights, rows
 

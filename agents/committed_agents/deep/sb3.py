@@ -18,7 +18,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from torch import nn
 
 from committed_agents.deep.inputs import Inputs, flags
-from committed_agents.deep.memories import LSTMMemory
+from committed_agents.deep.memories.lstm import LSTMMemory
 from committed_agents.deep.policy import NetworkPolicy
 from committed_agents.deep.sb3_spaces import Predictor, Translation
 from committed_agents.deep.settings import PPOSettings

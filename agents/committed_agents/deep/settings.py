@@ -18,6 +18,8 @@ _MAX_UNITS = 8192
 _RANGES: Mapping[str, tuple[float, float]] = {
     "epsilon": (0, 1),
     "exploration": (1e-9, 1),
+    "curiosity": (0, 1e12),
+    "bottleneck": (0, 1e12),
     "gap": (0, 0.99),
     "gae_lambda": (0, 1),
     "replay_size": (10, 10**9),
@@ -51,8 +53,7 @@ class DeepSettings:
         for cls in (cls for cls in type(self).__mro__ if cls.__module__ == __name__):
             types = get_type_hints(cls)
             for setting in fields(cls):
-                if not setting.name.startswith("x_"):
-                    self._check_setting(setting.name, types[setting.name])
+                self._check_setting(setting.name, types[setting.name])
 
     def _check_setting(self, name: str, kind: object) -> None:
         value, span = getattr(self, name), _RANGES.get(name)
@@ -122,14 +123,13 @@ class DQNSettings(DeepSettings):
     hold: int = 30
     """The most steps for which a random action is held. The paper has 1."""
     turn_steps: int = 2000
-    """The steps between the memory's turns to learn. A hold counts as one."""
+    """The steps between the memory's turns to learn, where a hold counts as one step. The scale of
+    rewards is renewed with each."""
     double: bool = True
     """Choose the bootstrap's action with the Q-network itself (double DQN). Not in the paper."""
-    gap: float = 0.0
-    """Lower the target of a worse action by this share of its disadvantage. The paper has 0."""
-    x_out: float = 1.0
-    x_gapmax: float = 1e9
-    x_far: bool = True
+    gap: float = 0.5
+    """Lower the target of a worse choice by this share of what it loses (advantage learning), so
+    that a small loss is not drowned in the network's error. The paper has 0."""
 
     def check(self, env: Env, steps: int) -> None:
         """Raise unless the spaces are supported and there are enough steps."""
@@ -153,6 +153,9 @@ class MemorySettings(DQNSettings):
     hold_after: int = 1
     """After this many steps of one action that left a finite observation as it was, the agent may
     choose to hold the action until the observation changes. The paper has 0, which is never."""
+    curiosity: float = 4.0
+    """A bonus for each finite observation that is new to the episode, in typical rewards. It fades
+    to nothing over the first 60% of the run. The paper has 0."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,21 +172,19 @@ class NMQSettings(MemorySettings):
     """Also predict the reward, standardised. Not in the paper."""
     cross_entropy: bool = True
     """Judge predictions of discrete observations by cross-entropy, and not by squared error."""
+    bottleneck: float = 0.05
+    """With finite observations, what the state pays for its squared size while noise is added to
+    it. So it keeps only what predicts, and does not learn luck by heart. The paper has 0."""
     first_encoder_updates: int = 200
     """The encoder's updates at the end of the warm-up."""
-    encoder_updates: int = 150
+    encoder_updates: int = 100
     """Its updates in each later turn."""
     encoder_batch: int = 16
-    """The episodes, or windows of them, behind an update."""
-    window: int = 200
+    """The episodes, or windows of them, behind an update. Short ones come in larger numbers."""
+    window: int = 64
     """A longer episode is cut into windows of this many steps, and gradients stop at the cuts."""
     encoder_rate: float = 0.01
     """Adam's rate for the encoder. It falls to 0, as a square, over the last 40% of the run."""
-    x_forget: float = 0.0
-    x_input: float = 1.0
-    x_gain: float = 1.0
-    x_decay: float = 0.0
-    x_reward: float = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,36 +11,37 @@ from committed_agents.deep.settings import NMQSettings
 from committed_agents.deep.torch_tools import lstm_rows
 from committed_gym._support.checks import Ints
 
-#: Short episodes are added to a batch until it has about this many steps.
+# Short episodes are added to a batch until it has about this many steps.
 _LEAST_STEPS = 512
+# The noise on each entry of the state in a bottleneck. The entries lie from -1 to 1.
+_NOISE = 0.3
 
 
 class Autoencoder(nn.Module):
-    """Learns a state from which the next observation can be predicted."""
+    """Learns a state from which the next observation can be predicted.
+
+    Attributes:
+        noise: What is added to the state in training. Measurements such as a velocity need all
+            their precision, so there is a bottleneck only where all observations are flags.
+    """
 
     def __init__(self, settings: NMQSettings, problem: Problem) -> None:
         super().__init__()
-        self.settings, self.problem = settings, problem
-        self.flags = problem.flags & settings.cross_entropy
-        self.numbers = ~problem.flags
+        self.settings, self.problem, self.turns = settings, problem, 0
+        self.noise = _NOISE if settings.bottleneck and problem.flags.all() else 0.0
+        self.logits = int(problem.flags.sum()) if settings.cross_entropy else 0
         outputs = problem.observations + settings.predict_reward
-        outputs += int(self.numbers.sum()) * settings.predict_increment
+        outputs += int((~problem.flags).sum()) * settings.predict_increment
         self.state_network = nn.LSTM(problem.observations + problem.actions, settings.state_size)
         self.hidden = nn.Linear(settings.state_size, settings.head_size)
         self.by_action = nn.Embedding(problem.actions, 2 * settings.head_size)
         self.output = nn.Linear(settings.head_size, outputs)
         with torch.no_grad():
-            n = settings.state_size
-            self.state_network.bias_hh_l0[n : 2 * n] += settings.x_forget
-            self.state_network.weight_ih_l0 *= settings.x_input
-            self.by_action.weight[:, : settings.head_size] *= settings.x_gain
-            self.by_action.weight[:, : settings.head_size] += 1
-            self.by_action.weight[:, settings.head_size :] *= 0.1
+            gain, bias = self.by_action.weight.chunk(2, dim=1)
+            gain += 1
+            bias /= 10
         self.to(settings.device)
-        self.optimizer = torch.optim.AdamW(
-            self.parameters(), fused=True, weight_decay=settings.x_decay
-        )
-        self.turns = 0
+        self.optimizer = torch.optim.Adam(self.parameters(), fused=True)
 
     def weights(self) -> Vector:
         """The state network, as `LSTMMemory` takes it."""
@@ -51,38 +52,40 @@ class Autoencoder(nn.Module):
 
         A window in the middle of an episode starts from the row of `states` before it.
         """
-        settings, total = self.settings, 0.0
+        settings, losses = self.settings, []
         updates = settings.encoder_updates if self.turns else settings.first_encoder_updates
         self.turns += 1
-        # DQN must be able to follow, so the encoder comes to rest before it does.
-        rate = settings.encoder_rate * min(1, 2.5 * (1 - history.progress)) ** 2
-        self.optimizer.param_groups[0]["lr"] = rate
         firsts, lengths = windows(history, settings.window)
         one_hot = np.eye(self.problem.actions + 1, self.problem.actions, dtype=np.float32)
         given = self._tensor(np.hstack([history.observations, one_hot[history.actions]]))
         targets, actions = self._tensor(self.targets(history)), self._tensor(history.actions)
         before = self._tensor(states[firsts - 1] * (history.actions[firsts, None] >= 0))
-        count = max(settings.encoder_batch, round(_LEAST_STEPS / lengths.mean()))
-        parameters = list(self.parameters())
-        for batch in _batches(lengths, updates, count, self.problem.random):
-            time = np.arange(lengths[batch].max())[:, None]
-            rows = self._tensor(np.minimum(firsts[batch] + time, len(given) - 1))
-            real = self._tensor(np.flatnonzero(time < lengths[batch]))
-            output, cell = before[batch][None].chunk(2, dim=2)
-            encoded = self.state_network(given[rows], (output.contiguous(), cell.contiguous()))[0]
-            following = rows.flatten()[real] + 1
-            predicted = self.predict(
-                encoded.flatten(0, 1).index_select(0, real), actions[following]
+        size = max(settings.encoder_batch, round(_LEAST_STEPS / lengths.mean()))
+        # DQN must be able to follow, so the encoder comes to rest before it does.
+        rate = settings.encoder_rate * min(1, 2.5 * (1 - history.progress)) ** 2
+        for done, batch in enumerate(_batches(lengths, updates, size, self.problem.random)):
+            encoded, rows = self.encode(given, firsts[batch], lengths[batch], before[batch])
+            noisy = encoded + self.noise * torch.randn_like(encoded) if self.noise else encoded
+            loss = self.loss(self.predict(noisy, actions[rows + 1]), targets[rows + 1])
+            cost = settings.bottleneck * encoded.square().sum() if self.noise else 0
+            self._descend(
+                (loss + cost) / (size * lengths.mean()), rate * min(1, 2 - 2 * done / updates)
             )
-            loss = self.loss(predicted, targets[following]) / (count * lengths.mean())
-            self.optimizer.zero_grad()
-            loss.backward()  # type: ignore[no-untyped-call]
-            nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
-            self.optimizer.step()
-            total += loss.item()
-            if not np.isfinite(total):
+            losses.append(loss.item() / (size * lengths.mean()))
+            if not np.isfinite(losses[-1]):
                 raise FloatingPointError("NMQ's prediction loss turned NaN: lower encoder_rate")
-        return self.weights(), total / updates if updates else None
+        return self.weights(), float(np.mean(losses)) if losses else None
+
+    def encode(
+        self, given: torch.Tensor, firsts: Ints, lengths: Ints, before: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """The state network's output along some windows of its inputs, and the row of each."""
+        time = np.arange(lengths.max())[:, None]
+        rows = self._tensor(np.minimum(firsts + time, len(given) - 1))
+        real = self._tensor(np.flatnonzero(time < lengths))  # the others are padding
+        start = tuple(part.contiguous() for part in before[None].chunk(2, dim=2))
+        outputs = self.state_network(given[rows], start)[0]
+        return outputs.flatten(0, 1).index_select(0, real), rows.flatten()[real]
 
     def predict(self, states: torch.Tensor, actions: torch.Tensor) -> torch.Tensor:
         """The observation network: what should follow each state and action.
@@ -96,27 +99,33 @@ class Autoencoder(nn.Module):
 
     def targets(self, history: History) -> Vector:
         """What should have been predicted for each row: first the flags, then other numbers."""
-        seen, led_to = history.observations, history.actions >= 0
-        numbers = [seen[:, self.numbers]]
+        seen, led_to, flags = history.observations, history.actions >= 0, self.problem.flags
+        numbers = [seen[:, ~flags]]
         if self.settings.predict_increment:
             numbers.append(np.diff(numbers[0], axis=0, prepend=0))
         if self.settings.predict_reward:
             numbers.append(history.rewards[:, None])
         joined = np.hstack(numbers, dtype=np.float64)
         shift, scale = moments(joined[led_to])
-        if self.settings.predict_reward:
-            scale[-1] /= self.settings.x_reward
-        return np.hstack([seen[:, ~self.numbers], (joined - shift) / scale], dtype=np.float32)
+        return np.hstack([seen[:, flags], (joined - shift) / scale], dtype=np.float32)
 
     def loss(self, predicted: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
         """The cross-entropy of the flags plus the squared error of the other numbers, summed."""
-        flags = int(self.flags.sum())
+        flags = self.logits
         squared = functional.mse_loss(predicted[:, flags:], targets[:, flags:], reduction="sum")
         if not flags:
             return squared
         return squared + functional.binary_cross_entropy_with_logits(
             predicted[:, :flags], targets[:, :flags], reduction="sum"
         )
+
+    def _descend(self, loss: torch.Tensor, rate: float) -> None:
+        group = self.optimizer.param_groups[0]
+        group["lr"] = rate
+        self.optimizer.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
+        nn.utils.clip_grad_norm_(group["params"], 1.0, foreach=True)
+        self.optimizer.step()
 
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.as_tensor(array, device=self.settings.device)

@@ -60,7 +60,7 @@ class KernelFilter(Memory, kind="committed-gym kernel"):
         features = _fourier(history.observations, self.waves)
         wanted = np.hstack([features, _fourier(self._displacements(history), self._future_waves)])
         states = np.hstack([features, np.zeros_like(features)])
-        rows, size = self.operators.shape[1:]
+        rows = self.operators.shape[1]
         gram, cross = np.zeros((len(self.operators), rows, rows)), np.zeros(self.operators.shape)
         ridge, least = self._settings.ridge * np.eye(rows), np.inf
         for _ in range(self._settings.sweeps):

@@ -21,12 +21,13 @@ class LSTMMemory(Memory, kind="committed-gym lstm"):
         weights: Rows for the observation, optionally for the last action, and for the LSTM's own
             output, and then the bias. The columns are torch's four gates.
         trainer: What `fit` calls. Without one the weights are fixed.
+        noise: As in `Memory`.
     """
 
     _trainer: Trainer | None = None
 
-    def __init__(self, weights: Vector, trainer: Trainer | None = None) -> None:
-        self.weights, self._trainer = weights, trainer
+    def __init__(self, weights: Vector, trainer: Trainer | None = None, noise: float = 0) -> None:
+        self.weights, self._trainer, self.noise = weights, trainer, noise
 
     def start(self, observation: Vector) -> Vector:
         """The state after an episode's first observation."""

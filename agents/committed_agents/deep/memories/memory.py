@@ -70,6 +70,8 @@ class Memory(ABC):
 
     #: The name under which files hold the class. By default its own name.
     kind: ClassVar[str]
+    #: The noise that DQN may add to each entry of a state while it learns, so as not to overfit.
+    noise = 0.0
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
         cls.kind = kind or cls.__qualname__
