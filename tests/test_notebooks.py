@@ -11,11 +11,14 @@ CELLS = {
         from committed_gym._support.progress import Progress
         from committed_gym.drawing import draw, play
         env = gym.make("committed_gym/Corridor-v0", length=2)
-        result = compare({"<b>$a$": train(CommittedQ(), env, 100, 3, progress=False)})
+        run = train(CommittedQ(), env, 100, 3, progress=False)
+        result = compare({"<b>$a$": run})
     """,
     "picture": "draw(env);",
     "curves": "result.plot();",
     "table": "result",
+    "run": "run",
+    "policy": "run.policy()",
     "episode": "play(env, [1, 1], 'episode.gif')",
     "progress": """
         with Progress("<work>", 4) as bar:
@@ -38,7 +41,7 @@ def test_a_notebook_shows_pictures_tables_and_progress(tmp_path, monkeypatch):
     for name in "picture", "curves":
         assert ["image/png" in data for data in shown[name]] == [True]
     html = {name: outputs[-1].get("text/html", "") for name, outputs in shown.items() if outputs}
-    assert "<table>" in html["table"]
+    assert ["<table>" in html[name] for name in ("table", "run", "policy")] == [True] * 3
     assert "&lt;b&gt;$a$" in html["table"]
     assert "data:image/gif" in html["episode"]
     assert html["progress"] == '<progress value="1.000"></progress> &lt;work&gt; 100%'

@@ -133,7 +133,8 @@ def _choice(model: Model, chances: Floats | None, feature: int) -> str:
     row = chances[feature]
     likeliest = [a for a in np.argsort(-row, kind="stable")[:4] if row[a] > 0]
     if len(likeliest) == 1:
-        return f" ⇒ {short(model.name('action', likeliest[0]))}"
+        action = short(model.name("action", likeliest[0]))
+        return f" ⇒ {action}" if model.action_names else f" ⇒ action {action}"
     parts = [f"{short(model.name('action', action))} {row[action]:.0%}" for action in likeliest]
     return " ⇒ " + ", ".join(parts[:3] + ["…"] * (len(parts) > 3))
 

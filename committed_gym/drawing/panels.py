@@ -66,7 +66,8 @@ class Panels:
         """Those of a memory wrapper, with a policy for the env that it shows."""
         model, memory = wrapper.model, wrapper.state_memory
         live = np.ones(model.n_states, bool) if form is None else visited(model, form)[0]
-        values, panels = np.unique(memory[live]).tolist(), []
+        crowded = len(wrapper.memory_names) > _MOST
+        values, panels = np.unique(memory[live] if crowded else memory).tolist(), []
         for value in values[:_MOST]:
             edges = np.flatnonzero((live & (memory == value))[model.state])
             following = np.append(memory, value)[model.next_state[edges]]

@@ -74,6 +74,11 @@ def test_a_maze_keeps_its_geometry_in_a_panel_for_each_memory(wrap, titles):
     assert len(own.child_axes) == len(titles)
 
 
+def test_a_memory_that_a_policy_never_writes_has_an_empty_panel():
+    panels = draw(WritableMemory(make("Corridor", length=2), 2), [1] * 4).figure.axes
+    assert [len(red_arrows(panel)) for panel in panels] == [3, 0]
+
+
 def test_a_memory_with_many_values_shows_the_first_ones():
     figure = draw(WindowMemory(make("Corridor", length=2), 7, actions=True)).figure
     assert len(figure.axes) == 24
