@@ -6,7 +6,7 @@ import pytest
 from committed_agents import score, train
 from committed_agents.deep import NMQ
 from committed_agents.deep.inputs import Inputs
-from committed_agents.deep.memories import Memory
+from committed_agents.deep.memories import LearnedMemory
 from committed_agents.deep.policy import LONGEST_HOLD, NetworkPolicy
 from committed_gym import Model, ModelEnv
 from committed_gym._support.numbering import Whole
@@ -43,7 +43,7 @@ def test_a_blind_grid_needs_a_new_action_under_the_same_observation():
     assert final(NMQ(), ModelEnv(grid, 30), 5000) == -6
 
 
-class Count(Memory):
+class Count(LearnedMemory):
     """The number of times that it has been stepped."""
 
     def start(self, observation):

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from committed_agents import Run, train
-from committed_agents.deep import DQN, NMQ, KernelQ, Memory, MemoryQ, belief_probe
+from committed_agents.deep import DQN, NMQ, KernelQ, LearnedMemory, MemoryQ, belief_probe
 from committed_agents.deep.learner import Learner
 from committed_agents.deep.memories import History, Problem
 from committed_agents.deep.memories.autoencoder import Autoencoder, windows
@@ -179,7 +179,7 @@ def test_returns_stop_at_exploration_and_at_an_episodes_end():
     assert np.ravel(replay.returns(np.array([0]), 2)).tolist() == [2, 1 / 8, 2]
 
 
-class Seen(Memory):
+class Seen(LearnedMemory):
     """Which observations the episode has shown, and the latest."""
 
     def __init__(self, weight):
@@ -244,7 +244,7 @@ def test_the_probe_reads_all_of_a_perfect_memory_and_no_more_than_the_observatio
     perfect = belief_probe(policy, env, wrap=wrappers.Belief, steps=900)
     assert perfect.state == pytest.approx(1, abs=1e-3)
 
-    class Latest(Memory):
+    class Latest(LearnedMemory):
         start = staticmethod(lambda observation: observation)
         step = staticmethod(lambda state, action, observation: observation)
 

@@ -1,7 +1,7 @@
 """Agents with neural networks. torch loads only when one of them starts to learn."""
 
 from committed_agents.deep.agents import DQN, NMQ, KernelQ, MemoryQ
-from committed_agents.deep.memories import Memory
+from committed_agents.deep.memories import LearnedMemory
 from committed_agents.deep.probe import belief_probe
 from committed_agents.deep.sb3_agents import RecurrentPPO, SB3Agent
 
@@ -13,11 +13,14 @@ LEARNERS = {
     "recurrent-ppo": "committed_agents.deep:RecurrentPPO",
 }
 
+Memory = LearnedMemory
+
 __all__ = [
     "DQN",
     "LEARNERS",
     "NMQ",
     "KernelQ",
+    "LearnedMemory",
     "Memory",
     "MemoryQ",
     "RecurrentPPO",

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
-from committed_agents.deep.memories import Memory, NoMemory, Problem
+from committed_agents.deep.memories import LearnedMemory, NoMemory, Problem
 from committed_agents.deep.settings import DQNSettings, KernelSettings, MemorySettings, NMQSettings
 from committed_agents.protocol import Policy, Report
 from committed_gym.task import Env
@@ -36,7 +36,7 @@ class MemoryQ(MemorySettings, ABC):
     has_memory: ClassVar[bool] = True
 
     @abstractmethod
-    def memory(self, problem: Problem) -> Memory:
+    def memory(self, problem: Problem) -> LearnedMemory:
         """Make the memory for one seed.
 
         Args:
@@ -61,7 +61,7 @@ class NMQ(NMQSettings, MemoryQ):
     64
     """
 
-    def memory(self, problem: Problem) -> Memory:
+    def memory(self, problem: Problem) -> LearnedMemory:
         """The state network, trained by an autoencoder."""
         from committed_agents.deep.memories.autoencoder import Autoencoder
         from committed_agents.deep.memories.lstm import LSTMMemory
@@ -80,7 +80,7 @@ class KernelQ(KernelSettings, MemoryQ):
     48
     """
 
-    def memory(self, problem: Problem) -> Memory:
+    def memory(self, problem: Problem) -> LearnedMemory:
         """The filter."""
         from committed_agents.deep.memories.kernel import KernelFilter
 
@@ -89,7 +89,7 @@ class KernelQ(KernelSettings, MemoryQ):
 
 def _learn(
     settings: DQNSettings,
-    make_memory: Callable[[Problem], Memory],
+    make_memory: Callable[[Problem], LearnedMemory],
     env: Env,
     steps: int,
     seed: int,

@@ -7,7 +7,7 @@ from gymnasium.spaces import Discrete
 
 from committed_agents.deep.exploration import Explorer
 from committed_agents.deep.inputs import Inputs, flags
-from committed_agents.deep.memories import History, Memory, Problem
+from committed_agents.deep.memories import History, LearnedMemory, Problem
 from committed_agents.deep.policy import NetworkPolicy
 from committed_agents.deep.q_network import QNetwork
 from committed_agents.deep.replay import Arrival, Replay
@@ -37,7 +37,7 @@ class Learner:
     def __init__(
         self,
         settings: DQNSettings,
-        make_memory: Callable[[Problem], Memory],
+        make_memory: Callable[[Problem], LearnedMemory],
         env: Env,
         steps: int,
         seed: int,
@@ -53,8 +53,10 @@ class Learner:
         inputs, singles = Inputs.of(space), int(actions.size)
         choices = singles * (2 if hold_after else 1)
         memory = make_memory(Problem(len(inputs), choices, flags(space), self.random))
-        if not isinstance(memory, Memory):
-            raise TypeError(f"{type(settings).__name__}.memory gave {memory!r}, not a Memory")
+        if not isinstance(memory, LearnedMemory):
+            raise TypeError(
+                f"{type(settings).__name__}.memory gave {memory!r}, not a LearnedMemory"
+            )
         width = memory.shown(np.asarray(memory.start(np.zeros(len(inputs), np.float32)))).size
         self.q = QNetwork(settings, (width, singles, choices), curiosity, memory.noise)
         self.actor = NetworkPolicy(inputs, memory, self.q.layers(), actions, hold_after)

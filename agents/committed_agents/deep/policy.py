@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from committed_agents.deep.inputs import Inputs, Vector
 from committed_agents.deep.layers import check_fit, forward
-from committed_agents.deep.memories import Memory, NoMemory
+from committed_agents.deep.memories import LearnedMemory, NoMemory
 from committed_agents.deep.memories.kernel import KernelFilter  # noqa: F401  (files name it)
 from committed_agents.deep.memories.lstm import LSTMMemory
 from committed_agents.deep.memories.memory import KINDS
@@ -44,7 +44,7 @@ class NetworkPolicy(Storable):
     def __init__(
         self,
         inputs: Inputs,
-        memory: Memory,
+        memory: LearnedMemory,
         layers: Sequence[Vector],
         actions: Numbering,
         hold_after: int = 0,

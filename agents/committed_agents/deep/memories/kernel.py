@@ -5,13 +5,13 @@ from numpy.typing import NDArray
 
 from committed_agents.deep.inputs import Vector, moments
 from committed_agents.deep.layers import accumulate
-from committed_agents.deep.memories.memory import History, Memory, Problem
+from committed_agents.deep.memories.memory import History, LearnedMemory, Problem
 from committed_agents.deep.settings import KernelSettings
 from committed_gym._support.checks import Ints
 from committed_gym._support.compiled import jit
 
 
-class KernelFilter(Memory, kind="committed-gym kernel"):
+class KernelFilter(LearnedMemory, kind="committed-gym kernel"):
     """Tracks the mean embedding μ of the hidden state, with two linear operators for each action.
 
     The hidden state is never seen, so the observation and its next few displacements stand in for

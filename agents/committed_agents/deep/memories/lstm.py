@@ -6,7 +6,7 @@ import numpy as np
 
 from committed_agents.deep.inputs import Vector
 from committed_agents.deep.layers import accumulate
-from committed_agents.deep.memories.memory import History, Memory
+from committed_agents.deep.memories.memory import History, LearnedMemory
 from committed_gym._support.checks import Ints
 from committed_gym._support.compiled import jit
 
@@ -14,14 +14,14 @@ from committed_gym._support.compiled import jit
 Trainer = Callable[[History, Vector], tuple[Vector, float | None]]
 
 
-class LSTMMemory(Memory, kind="committed-gym lstm"):
+class LSTMMemory(LearnedMemory, kind="committed-gym lstm"):
     """The state is an LSTM's output, which DQN sees, followed by its cell.
 
     Args:
         weights: Rows for the observation, optionally for the last action, and for the LSTM's own
             output, and then the bias. The columns are torch's four gates.
         trainer: What `fit` calls. Without one the weights are fixed.
-        noise: As in `Memory`.
+        noise: As in `LearnedMemory`.
     """
 
     _trainer: Trainer | None = None

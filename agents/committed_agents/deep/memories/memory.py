@@ -11,7 +11,7 @@ from committed_gym._support.checks import Bools, Floats, Ints
 from committed_gym.policies.storage import Arrays
 
 #: The only memories that loading a file can make, by the name under which they are stored.
-KINDS: dict[str, type["Memory"]] = {}
+KINDS: dict[str, type["LearnedMemory"]] = {}
 
 
 class Problem(NamedTuple):
@@ -51,7 +51,7 @@ class History(NamedTuple):
         return rows - np.maximum.accumulate(np.where(self.actions < 0, rows, 0))
 
 
-class Memory(ABC):
+class LearnedMemory(ABC):
     """Sums up an episode so far in a vector of fixed length, its *state*.
 
     Write `start` and `step`, and `fit` if the memory learns. They get observations as vectors:
@@ -59,7 +59,7 @@ class Memory(ABC):
     that is an array, a number or a string, unless its name starts with an underscore. To load
     the run, the class must have been defined.
 
-    >>> class Trace(Memory):
+    >>> class Trace(LearnedMemory):
     ...     def start(self, observation):
     ...         return observation
     ...     def step(self, state, action, observation):
@@ -127,7 +127,7 @@ class Memory(ABC):
         return memory
 
 
-class NoMemory(Memory, kind="committed-gym none"):
+class NoMemory(LearnedMemory, kind="committed-gym none"):
     """The state is the latest observation."""
 
     def start(self, observation: Vector) -> Vector:
