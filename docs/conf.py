@@ -2,7 +2,6 @@
 
 import inspect
 import re
-from pathlib import Path
 
 project = html_title = "committed-gym"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
@@ -23,18 +22,16 @@ toc_object_entries_show_parents = "hide"
 
 
 def add_menu(app, page, source):
-    """The menu of a page with lists of pages is those lists, so that no second list is kept."""
-    if page not in ("index", "speed"):
-        return
-    listed = {"index"}
-    for section in re.split(r"^## ", source[0], flags=re.M)[page == "index" :]:
-        pattern = r"\]\(([\w/-]+)\.md\)" if page == "index" else r"\]\((speed/[\w-]+)\.md"
-        pages = [p for p in dict.fromkeys(re.findall(pattern, section)) if p not in listed]
-        pages = [p for p in pages if Path(app.srcdir, f"{p}.md").exists()]
-        listed.update(pages)
-        caption = f":caption: {section.splitlines()[0]}\n" if page == "index" else ""
-        if pages:
-            source[0] += f"\n```{{toctree}}\n:hidden:\n{caption}\n" + "\n".join(pages) + "\n```\n"
+    """The site's menu is the index's lists of pages, so that no second list is kept."""
+    if page == "speed":
+        source[0] += hidden_list(":glob:", ["speed/*"])
+    for section in source[0].split("\n## ")[1:] if page == "index" else ():
+        pages = re.findall(r"\]\(([\w/-]+)\.md\)", section)
+        source[0] += hidden_list(f":caption: {section.splitlines()[0]}", pages)
+
+
+def hidden_list(option, pages):
+    return "\n".join(["", "```{toctree}", ":hidden:", option, "", *pages, "```", ""])
 
 
 def skip_fields(app, kind, name, member, skip, options):

@@ -12,6 +12,7 @@ from committed_agents.results import ceilings, statistics
 from committed_agents.results.run import Run
 from committed_gym._support import checks, terminal
 from committed_gym._support.files import PathLike, Row, write_csv
+from committed_gym._support.limits import DEFAULT_HORIZON
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -206,7 +207,8 @@ def remarks(runs: list[Run], task: int | None = None) -> list[str]:
                 f"{run.stochastic_best:.4g}, and they earn at most {run.best + 0.0:.4g}."
             )
         if run.endless:
-            said.append(f"Episodes{where} did not end, so returns are of their first 1,000 steps.")
+            first = f"their first {DEFAULT_HORIZON:,} steps"
+            said.append(f"Episodes{where} did not end, so returns are of {first}.")
     return list(dict.fromkeys(said))
 
 
