@@ -18,8 +18,6 @@ __all__ = ["Env", "Task", "discount_of", "horizon_of", "layers", "model_of", "ta
 
 _Class = TypeVar("_Class", bound=type)
 
-FOREIGN_HORIZON = 1000
-
 # Gymnasium's wrappers that leave observations, actions and rewards alone.
 _NEUTRAL = (
     gym.wrappers.HumanRendering,
@@ -171,11 +169,6 @@ def terminal_of(env: Env) -> int | None:
         if not passes_observations(layer):
             break
     return None
-
-
-def episode_limit(env: Env) -> int:
-    """The stack's horizon, or `FOREIGN_HORIZON` if it has none."""
-    return horizon_of(env) or FOREIGN_HORIZON
 
 
 def is_neutral(layer: Env) -> bool:
