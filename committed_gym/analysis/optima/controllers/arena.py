@@ -26,7 +26,7 @@ from committed_gym.analysis.solvers.tiers import tiered
 
 #: The work of one turn of a search, in edges: about a millisecond. Work is counted, not timed, so
 #: that results repeat.
-TURN = 2 * 10**6
+TURN = 10**6
 
 
 class Arena(NamedTuple):

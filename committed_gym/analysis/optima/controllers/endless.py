@@ -33,6 +33,7 @@ from committed_gym.analysis.solvers.values import representable
 # What stopping costs. A bound as low as `_LOST` can come only from stops, so it stands for -inf.
 _VAST, _LOST = 1e290, -1e250
 _SWEEPS, _ITERATIONS = 3, 30
+_EVERY_STATE = np.int64(0)  # for a literal, numba would compile the solver once more
 # So many values of ancestors are kept. Deeper nodes start from the deepest of them.
 _KEPT = 2**22
 # A move passes its flow on again once that has grown by this share.
@@ -133,7 +134,7 @@ def _iterate(arena: Arena, tree: Tree, work: Work) -> None:
     options = arena.width * tree.size
     for _ in range(_ITERATIONS):
         chain, number = chain_of_moves(arena, tree.size, tree.table, work.choice)
-        values = state_values(chain, 0)[0]
+        values = state_values(chain, _EVERY_STATE)[0]
         tree.counts[EFFORT] += 5 + min(len(values) // 4, 100)
         if not _spread(arena, tree.size, work, values, number):
             return

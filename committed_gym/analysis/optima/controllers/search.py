@@ -11,9 +11,9 @@ from committed_gym.analysis.optima.controllers.timed import Timed
 from committed_gym.analysis.solvers.clock import Clock
 
 # Without memory most proofs end within this much work, and then need no heuristic.
-_HEAD_START = 10 * TURN
+_HEAD_START = 20 * TURN
 # After this much, some work goes to lowering the bound in steps, in case the proof never ends.
-_LONG = 1000 * TURN
+_LONG = 2000 * TURN
 # A proof is unlikely where the number of tables has more digits than this.
 _DIGITS = 40
 
@@ -64,7 +64,7 @@ class Search:
         spent, options = self._spent, self._bounds.arena.actions * best.size
         vast = best.table.size * math.log10(options) > _DIGITS
         doubt = min(1, spent["proof"] / _LONG) if vast else 0
-        if spent["annealing"] > 4 * self._improved + 3 * TURN:
+        if spent["annealing"] > 4 * self._improved + 5 * TURN:
             share = 0.15 + 3 * doubt
         else:
             share = 6 if vast else 1

@@ -29,7 +29,7 @@ _GRAPH, _SHRUNK = 100_000, 1000
 # Up to this many edges, a value comes from `evaluate` itself, and so equals it to the last bit.
 _QUICK = 100_000
 # The history optimum is first asked for after this much work, and again each time that has grown.
-_FIRST_HISTORY, _GROWTH = 100 * TURN, 6
+_FIRST_HISTORY, _GROWTH = 200 * TURN, 6
 
 
 class Sizes:
