@@ -42,6 +42,10 @@ class Tiered:
         with np.errstate(all="ignore"):
             return self.py_func(*arguments)
 
+    def __reduce__(self) -> str:
+        """By name: numba pickles the globals around an `objmode` block, or it cannot cache it."""
+        return self.py_func.__name__
+
 
 def tiered(work: Callable[..., float]) -> Callable[[Function], Function]:
     """Like `jit`, for a function whose call with some arguments takes `work(*arguments)` passes."""
