@@ -1,6 +1,15 @@
 """Learners for environments that show only features, and one runner for all of them."""
 
-from committed_agents.deep import DQN, NMQ, KernelQ, Memory, MemoryQ, RecurrentPPO, SB3Agent
+from committed_agents.deep import (
+    DQN,
+    NMQ,
+    KernelQ,
+    LearnedMemory,
+    MemoryQ,
+    RecurrentPPO,
+    SB3Agent,
+    belief_probe,
+)
 from committed_agents.protocol import Agent, Policy, Report, StepCounter, Tabular
 from committed_agents.results.comparison import Comparison, compare
 from committed_agents.results.run import Run
@@ -32,7 +41,7 @@ __all__ = [
     "Controller",
     "Decay",
     "KernelQ",
-    "Memory",
+    "LearnedMemory",
     "MemoryQ",
     "Now",
     "Policy",
@@ -50,6 +59,7 @@ __all__ = [
     "Tables",
     "Tabular",
     "TabularAgent",
+    "belief_probe",
     "benchmark",
     "compare",
     "load_sweep",

@@ -95,7 +95,14 @@ class Tabular:
         self.shape = rows, columns
 
     def lift(self, policy: _Finite) -> _Finite:
-        """A policy on those indices, as a policy for the env that was given."""
+        """A policy on those indices, as a policy for the env that was given.
+
+        Args:
+            policy: A finite policy for `self.env`.
+
+        Returns:
+            A copy that takes the given env's observations, and gives its actions.
+        """
         register = register_of(self.env)
         return policy.on(self._own, None if register is None else tuple(register.numbers))
 
