@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import math
-import operator
 from collections.abc import Hashable, Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -27,9 +26,9 @@ class Whole:
     def index(self, value: Any) -> int:
         """The place of a value among the space's."""
         try:
-            if 0 <= (index := operator.index(value) - self.first) < self.size:
+            if 0 <= (index := int(value) - self.first) < self.size and index + self.first == value:
                 return index
-        except TypeError:
+        except (TypeError, ValueError, OverflowError):
             pass
         span = "on" if self.size == math.inf else f"to {self.first + self.size - 1}"
         raise ValueError(f"expected a whole number from {self.first} {span}, got {value!r}")
@@ -146,20 +145,26 @@ def _digits(index: int, counts: Iterable[int]) -> list[int]:
 class Numbered(int):
     """An index that was given out when its value first occurred.
 
-    Each copy of an env gives out its own. `key` is a hash of the value and the same in all copies,
-    so that a policy can find its row whichever copy it meets.
+    Each env gives out its own. `key` is a hash of the value and the same in all envs, so that a
+    policy can find its row whichever it meets.
     """
 
     key: int
 
 
 class Register:
-    """Gives out the next free index to each new key."""
+    """Gives out the next free index to each new key.
+
+    Deep copies of an env share it, so that a learner that steps several sees one numbering.
+    """
 
     def __init__(self, keys: Iterable[int] = ()) -> None:
         self.numbers: dict[int, Numbered] = {}
         for key in keys:
             self.number(key)
+
+    def __deepcopy__(self, memo: object) -> Register:
+        return self
 
     def number(self, key: int) -> Numbered:
         """The index of a key."""

@@ -229,7 +229,7 @@ def test_a_table_finds_its_rows_on_any_copy_of_a_numbered_memory(monkeypatch):
     monkeypatch.setattr(memory_table, "MAX_UPDATES", 0)
     env = WindowMemory(Echo(spaces.Discrete(4)), 2)
     policy = train(RegularQ(epsilon=0.5, discount=0), env, 4000).policy()
-    assert len(policy.q) == 4 + 4 * 4
+    assert (len(policy.q), env.register.numbers) == (4 + 4 * 4, {})
     for seed in range(20):
         seen = env.reset(seed=seed)[0]
         for _ in range(3):

@@ -255,6 +255,13 @@ def test_a_memory_too_large_to_list_is_numbered_as_it_occurs(wrap, monkeypatch):
     assert trajectory(pickle.loads(cloudpickle.dumps(env))) == trajectory(env)
 
 
+def test_copies_of_a_numbered_memory_agree_on_its_indices():
+    env = ChangeMemory(gym.make("Taxi-v4"), 2)
+    copies = gym.vector.SyncVectorEnv([lambda: copy.deepcopy(env)] * 3)
+    shown = copies.reset(seed=0)[0].tolist()
+    assert shown == [env.reset(seed=seed)[0] for seed in range(3)] == [0, 1, 2]
+
+
 def test_a_memory_that_never_stops_growing_is_refused(monkeypatch):
     env = Memory(endless_env(horizon=1000), lambda z: 0, lambda count, *_: count + 1)
     monkeypatch.setattr(numbering, "MAX_NUMBERED", 50)

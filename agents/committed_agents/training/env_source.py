@@ -14,7 +14,8 @@ from committed_gym._support.limits import DEFAULT_HORIZON
 from committed_gym._support.meter import Meter, Tally
 from committed_gym.formats.pomdp import is_file
 from committed_gym.registration import NAMESPACE
-from committed_gym.task import Env, task_of
+from committed_gym.task import Env, layers, task_of
+from committed_gym.wrappers.common import Layer
 
 EnvLike: TypeAlias = str | os.PathLike[str] | Model | Env | Callable[[], Env]
 
@@ -62,7 +63,11 @@ class EnvSource:
 
     def __call__(self) -> Env:
         """A copy that shares no state with any other."""
-        return self._make()
+        env = self._make()
+        for layer in layers(env):
+            if isinstance(layer, Layer) and layer.register is not None:
+                layer.renumber(list(layer.register.numbers))
+        return env
 
     def metered(self, tally: Tally) -> Env:
         """A copy that counts its innermost steps, and cuts its episodes if it proves endless."""
