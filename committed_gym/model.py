@@ -225,19 +225,34 @@ class Model:
         return cls.from_table(**read_maze(layout, sides), discount=discount)
 
     def to_pomdp(self, path: PathLike) -> None:
-        """Write a .POMDP file. `from_pomdp(path, observe_start=True)` gives the same values."""
+        """Write a .POMDP file. `from_pomdp(path, observe_start=True)` gives the same values.
+
+        Args:
+            path: The file, which is replaced if it exists.
+        """
         with replacing(path, "w", encoding="utf-8") as file:
             for line in pomdp_lines(self):
                 file.write(f"{line}\n")
 
     def replace(self, **changes: Any) -> Model:
-        """A copy with some attributes changed. New `features` drop the old count and names."""
+        """A copy with some attributes changed.
+
+        Args:
+            **changes: Such as `discount=0.9`. New `features` drop the old count and names.
+
+        Returns:
+            The new model.
+        """
         if "features" in changes:
             changes = {"n_features": 0, "feature_names": None} | changes
         return dataclasses.replace(self, **changes)
 
     def fully_observed(self) -> Model:
-        """The twin in which each state is its own feature."""
+        """Show the state.
+
+        Returns:
+            The twin of this model in which each state is its own feature.
+        """
         return self.replace(features=np.arange(self.n_states), feature_names=self.state_names)
 
     def name(self, kind: str, index: SupportsIndex) -> str:

@@ -32,7 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             "(as stored)" if same else "(CHANGED)",
             flush=True,
         )
-        if options.write and not same:
+        if options.write:
             known = stored() | {name: found}
             store({listed: known[listed] for listed in ENTRIES if listed in known})
     print(f"{changed} of {len(names)} changed." + " Raise VERSION." * (changed and options.write))
@@ -42,11 +42,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def agree(one: Anchors, other: Anchors) -> bool:
     """Whether two sets of anchors differ by no more than the solvers' own tolerance."""
     margin = 1e-5 * (one.ceiling - one.floor)
-    return all(
-        getattr(one, name) == getattr(other, name) for name in ("fingerprint", "horizon", "memory")
-    ) and all(
-        math.isclose(getattr(one, name), getattr(other, name), abs_tol=margin)
-        for name in ("uniform", "floor", "ceiling", "upper_bound")
+    # How far an unproved search for memory gets may depend on the processor's rounding.
+    proved = one.memory_certified and other.memory_certified
+    return (
+        (one.fingerprint, one.horizon) == (other.fingerprint, other.horizon)
+        and (one.memory == other.memory or not proved)
+        and all(
+            math.isclose(getattr(one, name), getattr(other, name), abs_tol=margin)
+            for name in ("uniform", "floor", "ceiling", "upper_bound")
+        )
     )
 
 

@@ -1,13 +1,14 @@
-"""Works out a task's anchors. No budget is the clock, so they repeat on any machine."""
+"""Works out a task's anchors. No budget is the clock, so they repeat."""
 
 import gymnasium as gym
 
 from committed_gym import analysis
+from committed_gym.analysis.optima.controllers.sizes import Sizes
+from committed_gym.analysis.optima.smallest_memory import smallest
 from committed_gym.analysis.optima.stochastic import improved_by_chance
 from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.analysis.solvers.values import uniform_policy
 from committed_gym.model import Model
-from committed_gym.policies import Controller
 from committed_gym.suite.anchors import Anchors
 from committed_gym.suite.catalog import Entry, id_of
 from committed_gym.task import model_of
@@ -20,20 +21,20 @@ def solve(entry: Entry) -> Anchors:
     """The anchors of one entry of the catalogue."""
     model = model_of(gym.make(id_of(entry.family), **entry.arguments))
     assert model is not None
-    horizon = model.default_horizon
+    horizon, no_clock = model.default_horizon, Clock(None)
     uniform = analysis.evaluate(model, uniform_policy(model), horizon)
-    reactive = analysis.optimal_reactive(model, _nodes(model, 5e7, 50_000), None, horizon=horizon)
-    controller: Controller | None
+    reactive = analysis.optimal_reactive(model, _nodes(model, 30_000), None, horizon=horizon)
     if entry.track == "reactive":
-        floor, best, smallest = uniform, reactive, True
-        controller = Controller([reactive.policy], [0 * reactive.policy])
+        floor, best, least = uniform, reactive, reactive
+        tables = [[reactive.policy.tolist()], [[0] * model.n_features]]
     else:
-        gradients = _nodes(model, 2e7, 2000)
-        floor = improved_by_chance(model, horizon, reactive, Clock(None), gradients).value
+        floor = improved_by_chance(model, horizon, reactive, no_clock, _nodes(model, 3000)).value
         # A belief costs most in the noisy models of middle size. The large ones are listed exactly.
         beliefs = 80_000 if 50 < model.n_states < 2000 else 2_000_000
         best = analysis.optimal_history(model, seconds=None, horizon=horizon, nodes=beliefs)
-        controller, smallest = None, False
+        within = best.upper_bound - best.value + SHORTFALL * (best.value - floor)
+        least = smallest(Sizes(model, horizon, best), within, no_clock, _nodes(model, 30_000))
+        tables = [least.policy.actions.tolist(), least.policy.memories.tolist()]
     return Anchors(
         fingerprint=model.fingerprint,
         horizon=horizon,
@@ -42,14 +43,12 @@ def solve(entry: Entry) -> Anchors:
         floor=float(floor),
         ceiling=float(best.value),
         upper_bound=float(best.upper_bound),
-        memory=None if controller is None else controller.size,
-        memory_certified=smallest,
-        tables=None
-        if controller is None
-        else [controller.actions.tolist(), controller.memories.tolist()],
+        memory=least.size,
+        memory_certified=bool(least.certified),
+        tables=tables if least.size else None,
     )
 
 
-def _nodes(model: Model, work: float, most: int) -> int:
+def _nodes(model: Model, most: int) -> int:
     """A budget that gives a large model about as much work as a small one."""
-    return int(min(most, max(20, work // len(model.row))))
+    return min(most, 5 * 10**7 // len(model.row))
