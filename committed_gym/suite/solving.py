@@ -7,7 +7,7 @@ from committed_gym.analysis.optima.controllers.sizes import Sizes
 from committed_gym.analysis.optima.smallest_memory import smallest
 from committed_gym.analysis.optima.stochastic import improved_by_chance
 from committed_gym.analysis.solvers.clock import Clock
-from committed_gym.analysis.solvers.values import uniform_policy
+from committed_gym.analysis.solvers.values import Evaluator, uniform_policy
 from committed_gym.model import Model
 from committed_gym.suite.anchors import Anchors
 from committed_gym.suite.catalog import Entry, id_of
@@ -28,7 +28,9 @@ def solve(entry: Entry) -> Anchors:
         floor, best, least = uniform, reactive, reactive
         tables = [[reactive.policy.tolist()], [[0] * model.n_features]]
     else:
-        floor = improved_by_chance(model, horizon, reactive, no_clock, _nodes(model, 3000)).value
+        floor = improved_by_chance(
+            model, Evaluator(model), horizon, reactive, uniform, no_clock, _nodes(model, 3000)
+        ).value
         # A belief costs most in the noisy models of middle size. The large ones are listed exactly.
         beliefs = 80_000 if 50 < model.n_states < 2000 else 2_000_000
         best = analysis.optimal_history(model, seconds=None, horizon=horizon, nodes=beliefs)
