@@ -7,7 +7,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 
-from committed_agents import NMQ, CommittedQ, Run, SarsaLambda, TablePolicy, compare, train
+from committed_agents import NMQ, CommittedQ, Run, TablePolicy, compare, train
 from committed_agents.results import plots
 from committed_gym import Model, ModelEnv
 from random_models import random_model
@@ -66,26 +66,20 @@ def rows():
     yield versus("intervals, plot and PNG", plot, "training", usual)
 
     maze = make("SuttonMaze")
-    for name, agent, silent in (
-        ("SarsaLambda", SarsaLambda(), lambda *_: None),
-        ("a user's agent", OwnAgent(), None),
-    ):
-        for steps, seeds in (1000, 100), (200_000, 1):
+    for steps, seeds in (1000, 100), (200_000, 1):
 
-            def by_hand(agent=agent, silent=silent, steps=steps, seeds=seeds):
-                for seed in range(seeds):
-                    agent.learn(maze, steps=steps, seed=seed, report=silent)
+        def by_hand(steps=steps, seeds=seeds):
+            for seed in range(seeds):
+                OwnAgent().learn(maze, steps=steps, seed=seed, report=None)
 
-            yield versus(
-                f"{name}, {seeds} × {steps:,} steps",
-                lambda agent=agent, steps=steps, seeds=seeds: train(
-                    agent, maze, steps, seeds, workers=1
-                ),
-                "its bare loop",
-                by_hand,
-                steps * seeds,
-                3,
-            )
+        yield versus(
+            f"a `learn` method in Python, {seeds} × {steps:,} steps",
+            lambda steps=steps, seeds=seeds: train(OwnAgent(), maze, steps, seeds, workers=1),
+            "its bare loop",
+            by_hand,
+            steps * seeds,
+            3,
+        )
     pole = make("PositionOnlyCartPole")
     yield versus(
         "NMQ on CartPole, 20,000 steps",

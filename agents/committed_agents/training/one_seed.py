@@ -16,7 +16,7 @@ from committed_agents.training.job import Job
 from committed_agents.training.recorder import BudgetSpent, Log, recorded
 from committed_agents.training.scoring import Sample, sample
 from committed_gym._support.checks import Floats
-from committed_gym.policies import FinitePolicy, Policy, as_policy
+from committed_gym.policies import FinitePolicy, Policy, TablePolicy, as_policy
 from committed_gym.policies.spaces import Spaces
 from committed_gym.policies.storage import kind_of
 from committed_gym.wrappers.common import register_of
@@ -49,7 +49,8 @@ class _Training:
         self.env = recorded(job.source.metered(self.log), self.log)
         self.untrained = snapshot(self.env)
         self.scores: list[Sample | Codes | FinitePolicy] = []
-        self.endless = False
+        self.endless, self.register = False, register_of(self.env)
+        self.fitting: object = None  # the layout of the table that was last checked
         # The last step is scored on the policy that `learn` returns.
         self.pending = [math.inf, *(job.checkpoints[job.checkpoints < job.steps][::-1].tolist())]
         self.due = min(self.pending[-1], _TICK)
@@ -110,8 +111,10 @@ class _Training:
 
     def _fitted(self, policy: Any) -> Policy:
         """A reported policy, checked, and tied to the observations that this copy has numbered."""
-        policy = as_policy(policy, self.env)
-        register = register_of(self.env)
+        layout = (policy.q.shape, policy.spaces) if type(policy) is TablePolicy else None
+        if layout is None or layout != self.fitting:
+            policy, self.fitting = as_policy(policy, self.env), layout
+        register = self.register
         if register is not None and _is_finite(policy) and policy.spaces == Spaces():
             return policy.on(self.env, tuple(register.numbers))  # type: ignore[no-any-return]
         return policy  # type: ignore[no-any-return]
