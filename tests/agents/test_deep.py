@@ -83,6 +83,23 @@ def test_any_flat_observations_and_finite_actions_work(agent, pair, tmp_path):
                 assert np.array_equal(loaded.state, trained.state)
 
 
+def test_a_policy_for_dicts_takes_nested_ones():
+    agent = SB3Agent("stable_baselines3:A2C", "MultiInputPolicy")
+    assert train(agent, Sampler(*SPACES["nested"]), 10, episodes=2).returns.min() >= 1
+
+
+def test_dqns_table_holds_the_true_values_of_worse_actions_too():
+    class Doors(Sampler):
+        def step(self, action):
+            return 0, float(action + 1), True, False, {}
+
+    env = Doors(spaces.Discrete(1), spaces.Discrete(3))
+    policy = DQN(warm_up=50, update_steps=10, target_steps=10, updates=2, batch_size=32).learn(
+        env, steps=1000, seed=0, report=ignore
+    )
+    np.testing.assert_allclose(policy.q, [[1, 2, 3]], atol=0.05)
+
+
 def test_a_part_of_an_action_is_learned_where_it_belongs():
     class Match(Sampler):
         def step(self, action):
@@ -170,6 +187,11 @@ def test_budgets_and_schedules_count_the_innermost_steps(agent, through_train, r
         assert 1998 <= reported[-1] <= 2010
         assert reported == sorted(reported)
     assert rates[-1] < 0.3 * agent.learning_rate
+
+
+def test_recurrent_ppo_says_when_holds_leave_it_no_update():
+    with pytest.raises(ValueError, match="made no update"):
+        train(RecurrentPPO(), wrappers.Commit(make("Corridor", length=50)), 300)
 
 
 def test_dqn_learns_after_a_reward_that_the_warm_up_never_saw(monkeypatch):

@@ -13,15 +13,12 @@ LEARNERS = {
     "recurrent-ppo": "committed_agents.deep:RecurrentPPO",
 }
 
-Memory = LearnedMemory
-
 __all__ = [
     "DQN",
     "LEARNERS",
     "NMQ",
     "KernelQ",
     "LearnedMemory",
-    "Memory",
     "MemoryQ",
     "RecurrentPPO",
     "SB3Agent",

@@ -6,17 +6,23 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from committed_agents.deep.memories import LearnedMemory, NoMemory, Problem
-from committed_agents.deep.settings import DQNSettings, KernelSettings, MemorySettings, NMQSettings
+from committed_agents.deep.settings import (
+    DQNSettings,
+    KernelSettings,
+    MemorySettings,
+    NMQSettings,
+    with_settings,
+)
 from committed_agents.protocol import Policy, Report
 from committed_gym.task import Env
 
 
+@with_settings
 @dataclass(frozen=True, kw_only=True)
 class DQN(DQNSettings):
     """DQN on the observations themselves: the baseline of CSBD section 4.1.
 
-    Its settings are explained in `committed_agents.deep.settings`. With `Discrete` observations
-    its policy is a table, which is scored exactly.
+    With `Discrete` observations its policy is a table, which is scored exactly.
 
     >>> DQN(layers=[32], epsilon=0.05).layers
     (32,)
@@ -29,6 +35,7 @@ class DQN(DQNSettings):
         return _learn(self, lambda _: NoMemory(), env, steps, seed, report)
 
 
+@with_settings
 @dataclass(frozen=True, kw_only=True)
 class MemoryQ(MemorySettings, ABC):
     """DQN on the state of a memory. Subclass it and write `memory` to plug in your own."""
@@ -51,14 +58,15 @@ class MemoryQ(MemorySettings, ABC):
         return _learn(self, self.memory, env, steps, seed, report)
 
 
+@with_settings
 @dataclass(frozen=True, kw_only=True)
 class NMQ(NMQSettings, MemoryQ):
     """DQN on an LSTM that learns by predicting the next observation (CSBD section 4).
 
-    Its settings are explained in `committed_agents.deep.settings`.
-
-    >>> NMQ(state_size=64).state_size
-    64
+    >>> from committed_agents import train
+    >>> run = train(NMQ(), "PositionOnlyCartPole-v0", steps=1100, episodes=2)
+    >>> run.has_memory
+    True
     """
 
     def memory(self, problem: Problem) -> LearnedMemory:
@@ -70,11 +78,10 @@ class NMQ(NMQSettings, MemoryQ):
         return LSTMMemory(autoencoder.weights(), autoencoder.turn, autoencoder.noise / 3)
 
 
+@with_settings
 @dataclass(frozen=True, kw_only=True)
 class KernelQ(KernelSettings, MemoryQ):
     """DQN on a kernel filter, which is fitted by ridge regression (CSBD section 5.2).
-
-    Its settings are explained in `committed_agents.deep.settings`.
 
     >>> KernelQ().features
     48

@@ -60,7 +60,8 @@ class Learner:
         width = memory.shown(np.asarray(memory.start(np.zeros(len(inputs), np.float32)))).size
         self.q = QNetwork(settings, (width, singles, choices), curiosity, memory.noise)
         self.actor = NetworkPolicy(inputs, memory, self.q.layers(), actions, hold_after)
-        self.replay = Replay(settings.replay_rows(steps, len(inputs) + width), inputs.raw_size)
+        rows = settings.replay_rows(steps, len(inputs) + choices + width)
+        self.replay = Replay(rows, inputs.raw_size)
         self.explorer = Explorer(singles, settings.hold, self.random)
 
         self.counter, self.calls, self.taken = StepCounter(env), 0, 0
@@ -123,7 +124,8 @@ class Learner:
         for observation in range(space.start, space.start + space.n):
             policy.observe(policy.inputs.raw(observation))
             rows.append(policy.values().astype(np.float64) / (self.q.scale or 1))
-        return TablePolicy(rows).on(self.env)
+        best = np.max(rows, axis=1, keepdims=True)  # `gap` has widened each distance from it
+        return TablePolicy(best - (1 - self.settings.gap) * (best - rows)).on(self.env)
 
     def _begin(self, seed: int | None = None) -> Floats:
         seen = self.actor.inputs.raw(self.env.reset(seed=seed)[0])

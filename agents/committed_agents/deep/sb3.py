@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import sb3_contrib
 from gymnasium.spaces import Discrete
+from gymnasium.wrappers import TransformAction
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import HumanOutputFormat, KVWriter, Logger
@@ -43,10 +44,15 @@ def learn_recurrent_ppo(
     )
     tally = Tally()
 
+    def within_budget(action: Any) -> Any:
+        if tally.steps >= steps:  # under Commit, the holds of other copies may have spent it
+            raise _SpentError
+        return action
+
     def make_copy() -> Env:
         own = copy.deepcopy(env)
         Meter(own, tally, None)
-        return Translation(inputs, actions).wrap(own)
+        return TransformAction(Translation(inputs, actions).wrap(own), within_budget, None)
 
     def policy() -> Policy:
         network: Any = model.policy

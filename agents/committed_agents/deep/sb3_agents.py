@@ -4,18 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from committed_agents.deep.settings import PPOSettings, refuse_numbered
+from committed_agents.deep.settings import PPOSettings, refuse_numbered, with_settings
 from committed_agents.protocol import Policy, Report
 from committed_gym._support import checks
 from committed_gym.task import Env
 
 
+@with_settings
 @dataclass(frozen=True, kw_only=True)
 class RecurrentPPO(PPOSettings):
-    """sb3-contrib's PPO with an LSTM, as the RL Zoo tuned it for position-only CartPole.
-
-    Its settings are explained in `committed_agents.deep.settings`.
-    """
+    """sb3-contrib's PPO with an LSTM, as the RL Zoo tuned it for position-only CartPole."""
 
     has_memory: ClassVar[bool] = True
 
@@ -35,16 +33,18 @@ class RecurrentPPO(PPOSettings):
 class SB3Agent:
     """Any stable-baselines3 algorithm. On a finite env, one with no memory is scored exactly.
 
+    Args:
+        algorithm: Its class, or a name such as "stable_baselines3:PPO".
+        policy: Its first argument.
+        settings: Its other arguments. The discount follows the env unless `gamma` is among them.
+
     >>> SB3Agent("sb3_contrib:RecurrentPPO", "MlpLstmPolicy").has_memory
     True
     """
 
     algorithm: Any
-    """Its class, or a name such as "stable_baselines3:PPO"."""
     policy: Any = "MlpPolicy"
-    """Its first argument."""
     settings: Mapping[str, Any] = field(default_factory=dict)
-    """Its other arguments. The discount follows the env unless `gamma` is among them."""
 
     costly_policy: ClassVar[bool] = True
 

@@ -21,10 +21,12 @@ class Translation:
     Attributes:
         inputs: Flattens observations. None leaves them as they are.
         actions: Numbers the actions from 0. None leaves them as they are.
+        in_dict: Whether flattened observations go into a `Dict`, for a policy that needs one.
     """
 
     inputs: Inputs | None = None
     actions: Numbering | None = None
+    in_dict: bool = False
 
     @classmethod
     def needed(cls, env: Env, *, takes_dicts: bool, takes_arrays: bool) -> Self:
@@ -36,18 +38,23 @@ class Translation:
             takes_arrays: Whether it takes `MultiDiscrete` and `MultiBinary` actions.
         """
         seen, taken = env.observation_space, env.action_space
-        parts = seen.values() if takes_dicts and isinstance(seen, Dict) else [seen]
+        in_dict = takes_dicts and isinstance(seen, Dict)
+        parts = seen.values() if in_dict and isinstance(seen, Dict) else [seen]
         continuous = isinstance(taken, Box) and taken.low.dtype.kind == "f"
         finite = Discrete | MultiDiscrete | MultiBinary if takes_arrays else Discrete
         as_it_is = continuous or (isinstance(taken, finite) and _native(taken))
         return cls(
             None if all(map(_native, parts)) else Inputs.of(seen, "SB3Agent"),
             None if as_it_is else actions_of(env, "SB3Agent"),
+            in_dict,
         )
 
     def observation(self, observation: Any) -> Any:
         """An observation of the env, for the algorithm."""
-        return observation if self.inputs is None else self.inputs(self.inputs.raw(observation))
+        if self.inputs is None:
+            return observation
+        flat = self.inputs(self.inputs.raw(observation))
+        return {"flat": flat} if self.in_dict else flat
 
     def action(self, action: Any) -> Any:
         """An action of the algorithm, for the env."""
@@ -57,7 +64,9 @@ class Translation:
         """The env as the algorithm sees it."""
         if self.inputs is not None:
             box = Box(-np.inf, np.inf, (len(self.inputs),))
-            env = gym.wrappers.TransformObservation(env, self.observation, box)
+            env = gym.wrappers.TransformObservation(
+                env, self.observation, Dict(flat=box) if self.in_dict else box
+            )
         if self.actions is not None:
             env = gym.wrappers.TransformAction(env, self.action, Discrete(int(self.actions.size)))
         return env

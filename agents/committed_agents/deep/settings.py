@@ -1,8 +1,9 @@
 """The deep agents' settings, each with its default and its meaning."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import ClassVar, get_type_hints
+from typing import ClassVar, TypeVar, get_type_hints
 
 from committed_agents.deep.inputs import Inputs
 from committed_gym._support import checks
@@ -14,6 +15,7 @@ MAX_REPLAY_NUMBERS = 3 * 10**8
 #: The most actions. A network has an output for each.
 MAX_ACTIONS = 10_000
 _MAX_UNITS = 8192
+_Class = TypeVar("_Class", bound=type)
 # Numbers that are not just positive: their least and greatest values.
 _RANGES: Mapping[str, tuple[float, float]] = {
     "epsilon": (0, 1),
@@ -36,12 +38,10 @@ _RANGES: Mapping[str, tuple[float, float]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class DeepSettings:
-    """What all agents here with networks of ours share, and the checks of all their settings."""
+    """Those that every agent here has, and the checks of all settings."""
 
     discount: float | None = None
-    """By default the env's own discount, or 0.99 if it has none."""
     device: str = "cpu"
-    """Where torch trains the networks."""
 
     costly_policy: ClassVar[bool] = True
 
@@ -81,6 +81,15 @@ class DeepSettings:
             raise ValueError(f"{name} first learns at step {least:,}, so steps={steps} is too few")
 
 
+def with_settings(agent: _Class) -> _Class:
+    """Add the `Args` of the settings that an agent inherits to its docstring, for `help`."""
+    bases = [base for base in agent.__mro__ if base.__module__ == __name__]
+    args = "".join(inspect.cleandoc(base.__doc__ or "").partition("Args:")[2] for base in bases)
+    text, mark, example = inspect.cleandoc(agent.__doc__ or "").partition("\n\n>>>")
+    agent.__doc__ = f"{text}\n\nArgs:{args}{mark}{example}"
+    return agent
+
+
 def refuse_numbered(env: Env, agent: str) -> None:
     """Raise if a network would meet other numbers for the same observations when it is scored."""
     if register_of(env) is not None:
@@ -92,44 +101,47 @@ def refuse_numbered(env: Env, agent: str) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class DQNSettings(DeepSettings):
-    """Those of DQN, on any memory or none."""
+    """Those of DQN, on any memory or none.
+
+    Args:
+        warm_up: Random steps before learning starts. They fix the scale of observations.
+        replay_size: The most steps that are kept.
+        layers: The hidden layers of the Q-network.
+        layer_norm: Normalise each hidden layer. Not in the paper.
+        return_steps: The n of n-step returns, which stop at an exploratory action. The paper has 1.
+        update_steps: The steps between rounds of updates.
+        updates: The updates in a round.
+        batch_size: The steps behind an update.
+        target_steps: The steps between copies to the target network.
+        learning_rate: Adam's rate. It falls linearly to 0 over the run.
+        reward_size: The root mean square to which rewards are scaled.
+        epsilon: The final chance of a random action.
+        exploration: The share of the run over which that chance falls from 1.
+        hold: The most steps for which a random action is repeated. The paper has 1.
+        turn_steps: The steps between the memory's turns to learn, where a hold counts as one step.
+            The scale of rewards is renewed with each.
+        double: Choose the next action with the Q-network, not its target. Not in the paper.
+        gap: Lower the target of a worse choice by this share of what it loses (advantage learning),
+            so that a small loss is not drowned in the network's error. The paper has 0.
+    """
 
     warm_up: int = 1000
-    """Random steps before learning starts. They fix the scales of observations and rewards."""
     replay_size: int = 100_000
-    """The most steps that are kept."""
     layers: Sequence[int] = (64, 64)
-    """The hidden layers of the Q-network."""
     layer_norm: bool = True
-    """Normalise each hidden layer. Not in the paper."""
     return_steps: int = 5
-    """The n of n-step returns, which stop at an exploratory action. The paper has 1."""
     update_steps: int = 50
-    """The steps between rounds of updates."""
     updates: int = 6
-    """The updates in a round."""
     batch_size: int = 256
-    """The steps behind an update."""
     target_steps: int = 100
-    """The steps between copies to the target network."""
     learning_rate: float = 0.004
-    """Adam's rate. It falls linearly to 0 over the run."""
     reward_size: float = 0.1
-    """The root mean square to which rewards are scaled."""
     epsilon: float = 0.02
-    """The final chance of a random action."""
     exploration: float = 0.3
-    """The share of the run over which that chance falls from 1."""
     hold: int = 30
-    """The most steps for which a random action is held. The paper has 1."""
     turn_steps: int = 2000
-    """The steps between the memory's turns to learn, where a hold counts as one step. The scale of
-    rewards is renewed with each."""
     double: bool = True
-    """Choose the bootstrap's action with the Q-network itself (double DQN). Not in the paper."""
     gap: float = 0.5
-    """Lower the target of a worse choice by this share of what it loses (advantage learning), so
-    that a small loss is not drowned in the network's error. The paper has 0."""
 
     def check(self, env: Env, steps: int) -> None:
         """Raise unless the spaces are supported and there are enough steps."""
@@ -148,82 +160,98 @@ class DQNSettings(DeepSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class MemorySettings(DQNSettings):
-    """Those of DQN on a memory."""
+    """Those of DQN on a memory.
+
+    Args:
+        hold_after: After this many steps of one action that left a finite observation as it was,
+            the agent may choose to hold the action until the observation changes. The paper has 0,
+            which is never.
+        curiosity: A bonus for each finite observation that is new to the episode, in typical
+            rewards. It fades to nothing over the first 60% of the run. The paper has 0.
+    """
 
     hold_after: int = 1
-    """After this many steps of one action that left a finite observation as it was, the agent may
-    choose to hold the action until the observation changes. The paper has 0, which is never."""
     curiosity: float = 4.0
-    """A bonus for each finite observation that is new to the episode, in typical rewards. It fades
-    to nothing over the first 60% of the run. The paper has 0."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class NMQSettings(MemorySettings):
-    """Those of the autoencoder."""
+    """Those of the autoencoder.
+
+    Args:
+        state_size: The units of the state network, an LSTM.
+        head_size: The hidden units of the observation network.
+        predict_increment: Also predict the observation's change, standardised. Not in the paper.
+        predict_reward: Also predict the reward, standardised. Not in the paper.
+        cross_entropy: Judge predictions of discrete observations by cross-entropy, not squared
+            error.
+        bottleneck: With finite observations, what the state pays for its squared size while noise
+            is added to it. So it keeps only what predicts, and does not learn luck by heart. The
+            paper has 0.
+        first_encoder_updates: The encoder's updates at the end of the warm-up.
+        encoder_updates: Its updates in each later turn.
+        encoder_batch: The episodes, or windows of them, behind an update. Short ones come in larger
+            numbers.
+        window: A longer episode is cut into windows of this many steps, and gradients stop at the
+            cuts.
+        encoder_rate: Adam's rate for the encoder. It falls to 0, as a square, over the last 40% of
+            the run.
+    """
 
     state_size: int = 32
-    """The units of the state network, an LSTM."""
     head_size: int = 64
-    """The hidden units of the observation network."""
     predict_increment: bool = True
-    """Also predict the observation's change, standardised. Not in the paper."""
     predict_reward: bool = True
-    """Also predict the reward, standardised. Not in the paper."""
     cross_entropy: bool = True
-    """Judge predictions of discrete observations by cross-entropy, and not by squared error."""
     bottleneck: float = 0.05
-    """With finite observations, what the state pays for its squared size while noise is added to
-    it. So it keeps only what predicts, and does not learn luck by heart. The paper has 0."""
     first_encoder_updates: int = 200
-    """The encoder's updates at the end of the warm-up."""
     encoder_updates: int = 100
-    """Its updates in each later turn."""
     encoder_batch: int = 16
-    """The episodes, or windows of them, behind an update. Short ones come in larger numbers."""
     window: int = 64
-    """A longer episode is cut into windows of this many steps, and gradients stop at the cuts."""
     encoder_rate: float = 0.01
-    """Adam's rate for the encoder. It falls to 0, as a square, over the last 40% of the run."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class KernelSettings(MemorySettings):
-    """Those of the kernel filter."""
+    """Those of the kernel filter.
+
+    Args:
+        features: The random Fourier features of an observation, and of its displacements.
+        lookahead: The displacements that follow an observation in a training state.
+        bandwidth: Of both Gaussian kernels, in standard deviations of each entry.
+        ridge: The regularisation of each regression, for each of its rows.
+        sweeps: The regressions in a turn, each on the states of the filter before it.
+    """
 
     features: int = 48
-    """The random Fourier features of an observation, and of its displacements."""
     lookahead: int = 3
-    """The displacements that follow an observation in a training state."""
-    bandwidth: float = 3.0
-    """Of the Gaussian kernel on observations, in standard deviations."""
-    future_bandwidth: float = 5.0
-    """Of the Gaussian kernel on displacements, in their standard deviations."""
+    bandwidth: float = 2.0
     ridge: float = 1e-4
-    """The regularisation of each regression, for each of its rows."""
     sweeps: int = 2
-    """The regressions in a turn, each on the states of the filter before it."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class PPOSettings(DeepSettings):
-    """Those of RecurrentPPO. The defaults are the RL Zoo's for position-only CartPole."""
+    """Those of RecurrentPPO. The defaults are the RL Zoo's for position-only CartPole.
+
+    Args:
+        envs: The copies of the env that step together. `steps` counts the steps of all.
+        rollout_steps: The steps of each copy between rounds of updates.
+        batch_size: The steps behind an update.
+        epochs: The passes over each rollout.
+        gae_lambda: The λ of generalised advantage estimation.
+        learning_rate: Adam's rate. It falls linearly to 0 over the run.
+        clip_range: PPO's clipping. It falls linearly to 0 over the run.
+        state_size: The units of the actor's LSTM, and of the critic's.
+        layers: The hidden layers after each LSTM.
+    """
 
     envs: int = 8
-    """The copies of the env that step together. `steps` counts the steps of all."""
     rollout_steps: int = 32
-    """The steps of each copy between rounds of updates."""
     batch_size: int = 256
-    """The steps behind an update."""
     epochs: int = 20
-    """The passes over each rollout."""
     gae_lambda: float = 0.8
-    """The λ of generalised advantage estimation."""
     learning_rate: float = 0.001
-    """Adam's rate. It falls linearly to 0 over the run."""
     clip_range: float = 0.2
-    """PPO's clipping. It falls linearly to 0 over the run."""
     state_size: int = 64
-    """The units of the actor's LSTM, and of the critic's."""
     layers: Sequence[int] = (64,)
-    """The hidden layers after each LSTM."""

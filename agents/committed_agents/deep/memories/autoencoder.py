@@ -56,8 +56,8 @@ class Autoencoder(nn.Module):
         updates = settings.encoder_updates if self.turns else settings.first_encoder_updates
         self.turns += 1
         firsts, lengths = windows(history, settings.window)
-        one_hot = np.eye(self.problem.actions + 1, self.problem.actions, dtype=np.float32)
-        given = self._tensor(np.hstack([history.observations, one_hot[history.actions]]))
+        one_hot = history.actions[:, None] == np.arange(self.problem.actions)
+        given = self._tensor(np.hstack([history.observations, one_hot]))
         targets, actions = self._tensor(self.targets(history)), self._tensor(history.actions)
         before = self._tensor(states[firsts - 1] * (history.actions[firsts, None] >= 0))
         size = max(settings.encoder_batch, round(_LEAST_STEPS / lengths.mean()))

@@ -7,6 +7,7 @@ from committed_agents.deep.inputs import Vector, moments
 from committed_agents.deep.layers import accumulate
 from committed_agents.deep.memories.memory import History, LearnedMemory, Problem
 from committed_agents.deep.settings import KernelSettings
+from committed_gym._support import checks
 from committed_gym._support.checks import Ints
 from committed_gym._support.compiled import jit
 
@@ -27,12 +28,14 @@ class KernelFilter(LearnedMemory, kind="committed-gym kernel"):
 
     def __init__(self, settings: KernelSettings, problem: Problem) -> None:
         self._settings, self._problem = settings, problem
-        self.waves = self._draw_waves(problem.observations, settings.bandwidth)
-        self._future_waves = self._draw_waves(
-            problem.observations * settings.lookahead, settings.future_bandwidth
+        size, ahead = settings.features, problem.observations * settings.lookahead
+        numbers = (problem.actions + 1) * (3 * size + 1) ** 2
+        checks.whole(
+            "the size of KernelQ's regressions, actions × (3 × features)²,", numbers, 1, 10**8
         )
+        self.waves = self._draw_waves(problem.observations, int((~problem.flags).sum()))
+        self._future_waves = self._draw_waves(ahead, ahead)
         self._displacement_scale: NDArray[np.float64] | None = None
-        size = settings.features
         self.operators = np.zeros((problem.actions + 1, 3 * size + 1, 2 * size), np.float32)
 
     def start(self, observation: Vector) -> Vector:
@@ -88,9 +91,12 @@ class KernelFilter(LearnedMemory, kind="committed-gym kernel"):
             rows = rows + goes_on[rows]
         return np.hstack(parts, dtype=np.float32)
 
-    def _draw_waves(self, inputs: int, bandwidth: float) -> Vector:
+    def _draw_waves(self, inputs: int, standardised: int) -> Vector:
+        """Distances grow as the root of the number of standardised entries. So does the width."""
         random, size = self._problem.random, self._settings.features
-        frequencies = random.normal(size=(inputs, size)) / bandwidth
+        frequencies = random.normal(size=(inputs, size)) / (
+            self._settings.bandwidth * max(1, standardised) ** 0.5
+        )
         return np.vstack([frequencies, random.uniform(0, 2 * np.pi, size)], dtype=np.float32)
 
 
