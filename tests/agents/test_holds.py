@@ -10,9 +10,9 @@ from committed_agents.deep.memories import LearnedMemory
 from committed_agents.deep.policy import LONGEST_HOLD, NetworkPolicy
 from committed_gym import Model, ModelEnv
 from committed_gym._support.numbering import Whole
-from helpers import ignore, make
+from helpers import make
 
-# With only the reward added to what is predicted, as the T-maze's cue predicts nothing else.
+# With only the reward added to what is predicted, as a cue predicts nothing else.
 PLAIN = {"hold_after": 0, "hold": 1, "return_steps": 1, "gap": 0, "curiosity": 0, "bottleneck": 0}
 PLAIN |= dict.fromkeys(["double", "layer_norm", "cross_entropy", "predict_increment"], False)
 
@@ -92,7 +92,5 @@ def test_only_finite_observations_are_held_and_every_step_is_reported(agent, nam
     assert policy.layers[-1].shape[1] == choices
 
 
-def test_the_papers_plain_form_learns_a_short_t_maze():
-    plain = NMQ(**PLAIN)
-    policy = plain.learn(make("TMaze", length=1), steps=5000, seed=0, report=ignore)
-    assert score(policy, make("TMaze", length=1), episodes=10) == 3
+def test_the_papers_plain_form_repeats_what_it_saw():
+    assert final(NMQ(**PLAIN), make("RepeatPrevious", delay=1, length=6), 4000) > 0.95
