@@ -1,7 +1,8 @@
 """Everything that can be said of an env before training on it."""
 
+import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from committed_gym._support import terminal
@@ -174,44 +175,43 @@ def analyze(env: Env | Model, seconds: float | None = 10) -> Analysis:
     """
     clock, (model, horizon) = Clock(seconds), problem_of(env)
     with_state = mdp_value(model)
-    optimum = best_reactive(model, None, Clock(clock.share(0.1)))
-    limits = _limits(model, horizon, Clock(clock.share(0.2)))
-    verdicts = _verdicts(model, Clock(clock.share(0.3)))
+    optimum = best_reactive(model, None, searching := Clock(clock.share(0.1)))
+    stuck = searching.expired and not optimum.certified
+    limits = _limits(model, horizon, Clock(clock.share(0.25)))
+    verdicts = _verdicts(model, Clock(clock.share(0.3)), stuck)
     ladder = climb(model, horizon, Clock(clock.share(0.97)))
     return Analysis(model, horizon, ladder, with_state, optimum, verdicts, limits)
 
 
 def _limits(model: Model, horizon: int, clock: Clock) -> dict[str, Limit | str]:
     limits: dict[str, Limit | str] = dict.fromkeys(_LEARNERS, f"not computed: {OUT_OF_TIME.reason}")
-    if not _has_time(model, clock):
-        return limits
-    try:
-        threshold = measure(model, horizon, Clock(clock.share(0.5)), gradients=0).threshold
-    except OutOfTimeError:
-        threshold = None
-    for name, share in ("committed", 0.7), ("regular", 1.0):
+    for name, share in ("regular", 0.3), ("committed", 0.85):
         if _has_time(model, own := Clock(clock.share(share))):
             try:
                 q = limit_of(model, uniform_policy(model), name == "committed", horizon, own)
-                limits[name] = outcome_of(model, q, horizon, threshold, own)
+                limits[name] = outcome_of(model, q, horizon, own)
             except NoLimitError as error:
                 limits[name] = f"not computed: {error}"
             except OutOfTimeError:
                 continue
+    found = {name: limit for name, limit in limits.items() if isinstance(limit, Limit)}
+    if found and _has_time(model, clock):
+        with contextlib.suppress(OutOfTimeError):
+            if (threshold := measure(model, horizon, clock, gradients=0).threshold) is not None:
+                limits |= {k: replace(it, optimal=it.value >= threshold) for k, it in found.items()}
     return limits
 
 
-def _verdicts(model: Model, clock: Clock) -> dict[str, Verdict]:
-    """The quick ones come first, and no search may take all of the time that is left."""
+def _verdicts(model: Model, clock: Clock, stuck: bool) -> dict[str, Verdict]:
+    """The quick ones come first. Those that need the optimum do not search on if it is `stuck`."""
+    rest, uniform = Clock(0) if stuck else clock, uniform_policy(model)
     jobs: dict[str, Callable[[], Verdict]] = {
         "quasi_markov": lambda: quasi_markov(model),
         "realizable": lambda: realizable(model),
         "proper": lambda: proper(model, clock.share(0.3)),
-        "pi_rewire_robust": lambda: pi_rewire_robust(
-            model, uniform_policy(model), clock.share(0.4)
-        ),
-        "rewire_robust": lambda: rewire_robust(model, False, clock.share(0.7)),
-        "generalized_rewire_robust": lambda: rewire_robust(model, True, clock.share()),
+        "pi_rewire_robust": lambda: pi_rewire_robust(model, uniform, rest.share(0.4)),
+        "rewire_robust": lambda: rewire_robust(model, False, rest.share(0.7)),
+        "generalized_rewire_robust": lambda: rewire_robust(model, True, rest.share()),
     }
     found = {name: job() if _has_time(model, clock) else OUT_OF_TIME for name, job in jobs.items()}
     return {name: found[name] for name in _TITLES}

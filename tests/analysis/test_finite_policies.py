@@ -89,7 +89,9 @@ def test_the_mdp_within_a_horizon_agrees_with_dense_induction(seed, horizon):
 def test_long_horizons_need_no_step_by_step_induction():
     assert analysis.mdp_value(model("Corridor", length=20_000), 400_000) == 0
     assert analysis.mdp_value(model("ShortCorridor"), 10**9) == -3
-    assert analysis.mdp_value(model("Corridor", length=5), 5) == -1
+    made = random_model(0, discount=0.999, ending=0)
+    assert analysis.mdp_value(made, 10**9) == analysis.mdp_value(made)
+    assert analysis.mdp_value(made, 5000) == pytest.approx(brute_force.mdp_return(made, 5000))
 
 
 @pytest.mark.parametrize("seed", range(12))

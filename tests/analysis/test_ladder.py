@@ -14,8 +14,10 @@ from matplotlib import pyplot
 import brute_force
 from committed_agents import CommittedQ, RegularQ, train
 from committed_gym import Model, StochasticPolicy, analysis
+from committed_gym.analysis.optima.ascent import Ascent
 from committed_gym.analysis.optima.yardstick import Yardstick, yardstick
 from committed_gym.analysis.solvers import clock
+from committed_gym.analysis.solvers.values import Evaluator
 from helpers import make, model, uniform
 from random_models import awkward_model, random_model
 
@@ -36,7 +38,7 @@ def test_the_yardstick_agrees_with_enumeration(seed, horizon):
     assert found.best == pytest.approx(best, abs=1e-8)
     at_random = brute_force.value(made, uniform(made), horizon)
     if abs(at_random - best) > 1e-6:
-        assert (found.threshold is None) == (found.stochastic_best is not None) or at_random < best
+        assert at_random < (best if found.stochastic_best is None else found.stochastic_best) + 1e-8
         assert (found.threshold is None) == (at_random > best)
     for policy, earned in returns.items():
         if found.threshold is not None and not 1e-13 < best - earned < 1e-6:
@@ -83,6 +85,27 @@ def test_a_stochastic_policy_may_have_to_avoid_an_action_altogether():
     made = Model.from_table(table, [1, 0, 0, 0], [0] * 4)
     assert analysis.evaluate(made, uniform(made)) == -np.inf
     assert analysis.optimal_stochastic(made, None).value == pytest.approx(-11.65685, abs=1e-5)
+
+
+@pytest.mark.parametrize("horizon", [None, 5, 60])
+def test_a_noisy_sensor_is_climbed_as_if_nothing_were_shared(horizon):
+    """Here many states have the same rows, which the climb stores only once."""
+    sights = [dict(enumerate(row)) for row in np.random.default_rng(0).dirichlet([3] * 8, 3)]
+    moves = [[0, 1], [2, 0], [1, 3]]
+    made = Model.from_dynamics(
+        {0: 1},
+        lambda cell, action: [(1, moves[cell][action] % 3, -1, moves[cell][action] == 3)],
+        sights.__getitem__,
+        [0, 1],
+        discount=0.95,
+    )
+    ascent = Ascent(Evaluator(made), horizon, uniform(made), -np.inf, clock.Clock(None))
+    ascent.run(200)
+    assert ascent._phases == 2
+    for feature, change in itertools.product(range(8), (-0.02, 0.02)):
+        near = ascent.policy.copy()
+        near[feature] = (near[feature] + [change, -change]).clip(0, 1)
+        assert brute_force.value(made, near, horizon) <= ascent.value + 1e-9
 
 
 def assert_in_order(found, made):

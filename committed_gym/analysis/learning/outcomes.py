@@ -12,7 +12,6 @@ from committed_gym.policies import greedy
 
 # The most ways of breaking ties to try, and the most entries of all their tables together.
 _WAYS, _ENTRIES = 256, 10**7
-_BATCH = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,19 +33,16 @@ class Limit:
     policy: Floats
     value: float
     highest: float
-    optimal: bool | None
+    optimal: bool | None = None
 
 
-def outcome_of(
-    model: Model, q: Floats, horizon: int, threshold: float | None, clock: Clock
-) -> Limit:
+def outcome_of(model: Model, q: Floats, horizon: int, clock: Clock) -> Limit:
     """Score the ways to be greedy in `q`. Raises `OutOfTimeError` when the clock runs out."""
     evaluator, ways, returns = Evaluator(model), np.eye(model.n_actions)[_ways(q)], []
-    for first in range(0, len(ways), _BATCH):
+    for way in ways:
         clock.check()
-        returns += evaluator.tables(ways[first : first + _BATCH], horizon).tolist()
-    optimal = None if threshold is None else min(returns) >= threshold
-    return Limit(q, ways[np.argmin(returns)], min(returns), max(returns), optimal)
+        returns.append(evaluator.in_time(way, horizon, clock))
+    return Limit(q, ways[np.argmin(returns)], min(returns), max(returns))
 
 
 def _ways(q: Floats) -> Ints:

@@ -79,7 +79,7 @@ def climb(model: Model, horizon: int | None, clock: Clock) -> Ladder:
     mdp = _with_state(model, evaluator, horizon, Clock(clock.share(0.2)))
     uniform = _at_random(model, evaluator, horizon, Clock(clock.share(0.1)))
     history = optimal_history(model, seconds=clock.share(0.35), horizon=horizon, nodes=nodes)
-    sizes = Sizes(model, horizon, history)
+    sizes = Sizes(model, horizon, history := history.under(mdp.upper_bound))
     sizes.work_on(1, Clock(clock.share(0.15)), nodes)
     enough = smallest(sizes, None, Clock(clock.share(0.6)), nodes)
     reactive = sizes.optimum(1)

@@ -32,7 +32,7 @@ class Rewirings:
     """
 
     def __init__(self, entrances: Entrances, generalized: bool, clock: Clock) -> None:
-        self.entrances, model = entrances, entrances.model
+        self.entrances, self.clock, model = entrances, clock, entrances.model
         features, which = np.unique(entrances.feature, return_inverse=True)
         found = []
         for feature in features:
@@ -97,7 +97,7 @@ class Rewirings:
         if (worst := self._worst_case(champion)) is None:
             return np.inf
         allowed, shared = self.allowed(rival), self.allowed(champion)
-        solution, huge = self.solver.solve(allowed), _HUGE * self._unit
+        solution, huge = self.solver.solve(allowed, clock=self.clock), _HUGE * self._unit
         best = self.solver.action_values(solution.values) + _margin(self.solver.stakes(solution))
         best, worst = best.clip(-huge, None), worst[self.solver.links.owner].clip(-huge, huge)
         if (best[allowed] == np.inf).any():
@@ -110,7 +110,7 @@ class Rewirings:
             np.where(shared, self.process.leak, 1),
             np.where(shared | ~allowed, 0, best - worst),
         )
-        return float(Solver(together).solve(allowed).values[-1])
+        return float(Solver(together).solve(allowed, clock=self.clock).values[-1])
 
     def value(self, policy: Ints, mixture: Floats) -> float:
         """A policy's value in one rewiring."""
@@ -159,7 +159,7 @@ class Rewirings:
             trapped = self.process.reward[self.solver.endless(allowed & reached)].any()
             self._worst[key] = None
             if not trapped:
-                solution = self._opposed.solve(allowed)
+                solution = self._opposed.solve(allowed, clock=self.clock)
                 margin = _margin(self._opposed.stakes(solution))[solution.choices]
                 self._worst[key] = -solution.values - margin
         return self._worst[key]

@@ -117,7 +117,9 @@ def pi_rewire_robust(model: Model, behavior: ArrayLike, seconds: float | None = 
 
     def hopeless(partial: Ints) -> bool:
         clock.check()
-        solution = solver.solve(allowed_by(solver.process, labels, partial, model.n_actions))
+        solution = solver.solve(
+            allowed_by(solver.process, labels, partial, model.n_actions), clock=clock
+        )
         return there.beats(solution.values[-1], lambda: solver.stakes(solution)[-1])
 
     try:

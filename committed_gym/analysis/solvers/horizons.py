@@ -157,6 +157,13 @@ def returns_side_by_side(process: Process, labels: Ints, moves: Floats, horizon:
                 label, reward = np.uint64(labels[choice]), process.reward[choice]
                 if not used[label]:
                     continue
+                if width == 1:  # the same sum, but in a register
+                    alone = reward
+                    for edge in range(process.offsets[choice], process.offsets[choice + 1]):
+                        at = np.uint64(edge)
+                        alone += process.weight[at] * later[np.uint64(process.target[at]), 0]
+                    values[state, 0] += moves[label, 0, 0, 0] * alone
+                    continue
                 for i in range(width):
                     worth[i] = reward
                 for edge in range(process.offsets[choice], process.offsets[choice + 1]):

@@ -9,7 +9,7 @@ from committed_gym.analysis.solvers.control import Solver, action_values, shares
 from committed_gym.analysis.solvers.horizons import return_within
 from committed_gym.analysis.solvers.process import Process
 from committed_gym.analysis.solvers.tiers import by_edges
-from committed_gym.analysis.solvers.tolerance import ROUNDING
+from committed_gym.analysis.solvers.tolerance import ROUNDING, TAIL
 
 #: The most edges that backward induction may follow. A step costs as much as `_STEP` more of them.
 MAX_WORK = 2 * 10**10
@@ -23,7 +23,7 @@ class TooLongError(ValueError):
 def best_within(process: Process, horizon: int, clock: Clock) -> float:
     """The best return, by backward induction. Raises `OutOfTimeError` when the clock runs out."""
     cost = int(by_edges(process)) + _STEP
-    if horizon * cost > _QUICK and (value := _attained_bound(process, horizon)) is not None:
+    if horizon * cost > _QUICK and (value := _shortcut(process, horizon, clock)) is not None:
         return value
     values, leak = np.zeros(len(process.first) - 1), process.leak[:-1].min()
     for step in range(min(horizon, MAX_WORK // cost)):
@@ -50,18 +50,22 @@ def bounds_at_any_horizon(process: Process) -> Floats:
     return solver.solve(solver.everything).values
 
 
-def _attained_bound(process: Process, horizon: int) -> float | None:
-    """The return of the best policy with no horizon, if it is quick to find and meets the bound."""
-    if np.diff(process.offsets[:-1]).max() > 1:
+def _shortcut(process: Process, horizon: int, clock: Clock) -> float | None:
+    """The best return, if the best policy with no horizon can be shown to earn it."""
+    weight_left = (1 - process.leak[:-1].min()) ** horizon
+    if weight_left > ROUNDING and np.diff(process.offsets[:-1]).max() > 1:
         return None
     solver = Solver(process)
-    solution = solver.solve(solver.everything)
-    chain = chain_of(process, shares_of(process, solution.choices))
-    if not np.isfinite(solution.values[-1]):
+    values, choices = solver.solve(solver.everything, clock=clock)
+    if not np.isfinite(values[-1]):
         return None
-    value, stakes = (
-        return_within(part, horizon) for part in (chain, chain._replace(reward=abs(chain.reward)))
-    )
+    if weight_left <= ROUNDING:
+        near = weight_left * np.abs(values).max() <= TAIL * abs(values[-1])
+        return float(values[-1]) if near else None
+    # A policy's return is quick to find where no step is random, and it may meet the bound.
+    chain = chain_of(process, shares_of(process, choices))
+    value = return_within(chain, horizon)
+    stakes = return_within(chain._replace(reward=np.abs(chain.reward)), horizon)
     return value if value >= bounds_at_any_horizon(process)[-1] - ROUNDING * stakes else None
 
 

@@ -17,6 +17,8 @@ ROUNDING = 1e-12
 #: Rewards whose mean is less than this share of their size pay nothing. Otherwise a rounding error
 #: could make a cycle worth ±inf.
 CANCELS = 1e-14
+#: The steps after a horizon are left out if they can change a return by no more than this share.
+TAIL = TIE / 10
 
 
 @helper

@@ -20,7 +20,7 @@ from committed_gym.analysis.solvers.horizons import (
 from committed_gym.analysis.solvers.induction import best_within
 from committed_gym.analysis.solvers.process import Process, labels_of, process_of
 from committed_gym.analysis.solvers.tiers import tiered
-from committed_gym.analysis.solvers.tolerance import ROUNDING
+from committed_gym.analysis.solvers.tolerance import ROUNDING, TAIL
 from committed_gym.model import Model
 from committed_gym.policies import Form, form_of
 
@@ -129,14 +129,13 @@ class Evaluator:
         return bool(self._survival < 0.97 and self._survival**horizon <= ROUNDING)
 
     def _score(self, chances: Floats, memories: Ints, horizon: int | None) -> Floats:
-        if horizon is None:
-            return _values(self.process, self.labels, chances, memories)
-        if not self.fades(horizon):
+        if horizon is not None and not self.fades(horizon):
             return self._step_by_step(chances, memories, horizon)
-        returns = _values(self.process, self.labels, chances, memories)
-        tail = np.abs(self.process.reward).max() * self._survival**horizon / (1 - self._survival)
+        returns, largest = _values(self.process, self.labels, chances, memories)
+        if horizon is None:
+            return returns
         # A return may itself be so small that the steps after the horizon matter.
-        if (small := ~(tail <= ROUNDING * np.abs(returns))).any():
+        if (small := ~(largest * self._survival**horizon <= TAIL * np.abs(returns))).any():
             returns[small] = self._step_by_step(chances[small], memories[small], horizon)
         return returns
 
@@ -218,11 +217,24 @@ def _value(chain: Process) -> float:
 
 # The two loops are worth compiling only for many policies, however large each of them is.
 @tiered(lambda process, labels, chances, *_: 100 * len(chances))
-def _values(process: Process, labels: Ints, chances: Floats, memories: Ints) -> Floats:
-    values = np.empty(len(chances))
+def _values(
+    process: Process, labels: Ints, chances: Floats, memories: Ints
+) -> tuple[Floats, Floats]:
+    """Each policy's value from the start, and the largest |value| of a state that it reaches."""
+    values, largest = np.empty(len(chances)), np.zeros(len(chances))
     for i in range(len(chances)):
-        values[i] = _value(chain_with_memory(process, labels, chances[i], memories[i]))
-    return values
+        chain = chain_with_memory(process, labels, chances[i], memories[i])
+        by_state = state_values(chain, len(chain.leak) - 1)[0]
+        values[i], largest[i] = by_state[-1], _largest(by_state)
+    return values, largest
+
+
+@tiered(lambda values: len(values) / 4)
+def _largest(values: Floats) -> float:
+    largest = 0.0
+    for value in values:
+        largest = max(largest, abs(value))
+    return largest
 
 
 @tiered(lambda process, labels, chances, *_: 100 * len(chances))
