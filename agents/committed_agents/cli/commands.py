@@ -22,7 +22,7 @@ from committed_gym._support.files import writable_folder
 from committed_gym.registration import NAMESPACE
 
 # The seconds that `analyze` keeps back for starting Python and for its pictures.
-_OVERHEAD = 2.0
+_OVERHEAD = 2.5
 
 
 def _count(words: list[str]) -> int:

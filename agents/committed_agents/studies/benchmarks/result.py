@@ -43,6 +43,7 @@ class BenchmarkResult(terminal.Tables):
         version: That of the suite. Scores from different versions cannot be compared.
         trained, found: How many runs of single seeds were trained, and found in the folder.
         files: All that was written.
+        notes: The last lines of the leaderboard.
     """
 
     tasks: Sequence[suite.Task]
@@ -94,7 +95,14 @@ class BenchmarkResult(terminal.Tables):
         return [*tracks, BOTH] if len(tracks) > 1 else tracks
 
     def on(self, track: str) -> dict[str, list[Record]]:
-        """By agent, its records on a track. A baseline is among them only if it lacks no task."""
+        """The results on one track.
+
+        Args:
+            track: One of `tracks`.
+
+        Returns:
+            By agent, a record for each task. A baseline is among them only if it lacks no task.
+        """
         names = [task.name for task in self.tasks if track in (task.track, BOTH)]
         held = {name: {r.task.name: r for r in own} for name, own in self.records.items()}
         return {
@@ -127,7 +135,11 @@ class BenchmarkResult(terminal.Tables):
         records.publish(path, self.records)
 
     def tables(self) -> dict[str, list[Row]]:
-        """The rows of each CSV file, by the file's name."""
+        """The results as plain data, such as pandas takes.
+
+        Returns:
+            The rows of each CSV file, by the file's name.
+        """
         found = {
             "leaderboard": self.leaderboard,
             "scores": list(self._run_rows()),

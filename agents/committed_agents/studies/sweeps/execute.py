@@ -66,6 +66,13 @@ def sweep(
 
     Returns:
         How many runs were trained, and how many were found. `report(out)` has the results.
+
+    A file such as this one trains one agent in two corridors::
+
+        steps = 2000
+        seeds = 64
+        envs = [{id = "Corridor-v0", length = [5, 10]}]
+        agents = [{name = "committed-q"}]
     """
     where, store = Where(workers, scheduler), Store(out)
     works = plan(Path(file), keys := Keys(store.defaults()))
