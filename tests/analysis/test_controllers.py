@@ -296,3 +296,10 @@ def test_ctrl_c_stops_a_search_that_has_no_limit():
 def test_wrong_arguments_are_named(call, error, message):
     with pytest.raises(error, match=message):
         call(model("TMaze"))
+
+
+def test_a_larger_size_is_no_worse_even_if_the_clock_gives_it_less_work(monkeypatch):
+    made = random_model(3, 30, 5, 3, ending=0, discount=0.95)
+    smaller = analysis.optimal_controller(made, 2, 1000, nodes=200)
+    monkeypatch.setattr(Clock, "left", 0.0)
+    assert analysis.optimal_controller(made, 3, 1000, nodes=200).value >= smaller.value

@@ -12,13 +12,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from committed_gym._support.checks import Floats
+from committed_gym._support.checks import Floats, Ints
 from committed_gym._support.compiled import helper, jit
 from committed_gym.analysis.optima.controllers.arena import TURN, Arena, work_of_pass
 from committed_gym.analysis.optima.controllers.entry import Entry, entry_of
 
 # The usual climb, and the steps that count as one node. Those at the start only warm it up.
 _STEPS, _NODE = 300, 10
+# Scoring a table takes about as long as this many steps.
+_SCORING = 50
 # No option falls further behind the likeliest, and no step is more than this many typical ones.
 _BEHIND, _LEAP = 20.0, 3.0
 # Each state counts as visited this much, so that slots which are not reached yet are ready.
@@ -55,46 +57,47 @@ class Annealing:
     """One climb after another: from random chances, or from a blurred copy of the best table."""
 
     def __init__(self, arena: Arena, horizon: int | None, best: Entry) -> None:
-        self._arena, self._horizon, self._best = arena, horizon, best
+        self._arena, self._horizon, self._size = arena, horizon, best.size
         self._random = np.random.default_rng(best.size)
-        slots, options = best.table.size, arena.actions * best.size
-        # A loop over few options costs more than their number.
-        loops = len(arena.state) * best.size + 8 * slots + 2 * len(arena.leak)
-        self._step = work_of_pass(arena, best.size + 4) + (options + 30) * loops
-        self._turns = self._climbs()
+        self._lengths = itertools.chain([1 / 3] * 2, _luby())
+        # The work of a step. A loop over few options costs more than their number.
+        loops = len(arena.state) * best.size + 8 * best.table.size + 2 * len(arena.leak)
+        self._step = work_of_pass(arena, best.size + 4) + (arena.actions * best.size + 30) * loops
+        self._begin(best)
+
+    @property
+    def table(self) -> Ints:
+        """The likeliest options of the climb that is under way."""
+        table: Ints = self._soft.logits.argmax(axis=1).reshape(-1, self._size)
+        return table
 
     def take_turn(self, best: Entry, nodes: float) -> tuple[Entry, int, int]:
         """Spend at most `nodes`. Returns the best table, and the nodes and work that it took."""
-        self._best, self._most = best, _NODE * int(min(nodes, 1 + TURN // (_NODE * self._step)))
-        spent, work = next(self._turns)
-        return self._best, spent, work
+        most = _NODE * int(min(nodes, 1 + TURN // (_NODE * self._step)))
+        rates, keeps = self._plan[:, self._done : self._done + most].copy()
+        _climb(self._arena, self._soft, self._fade, rates, keeps, self._done)
+        self._done, steps = self._done + len(rates), len(rates)
+        if self._done == self._plan.shape[1]:
+            best, steps = entry_of(self._arena, self._horizon, self.table, best), steps + _SCORING
+            self._begin(best)
+        return best, len(rates) // _NODE, steps * self._step
 
-    def _climbs(self) -> Iterator[tuple[int, int]]:
-        arena, random, size = self._arena, self._random, self._best.size
-        for length in itertools.chain([1 / 3] * 2, _luby()):
-            steps = round(_STEPS * length)
-            logits = random.normal(size=(self._best.table.size, arena.actions * size))
-            if random.random() < 0.4:
-                logits[np.arange(len(logits)), self._best.table.ravel()] += random.uniform(1, 5)
-            soft, rate = _soft(arena, size, logits), random.uniform(0.1, 0.4) / max(1, length) ** 0.5
-            # Logits shrink at first, which keeps options open, and grow at the end.
-            shrink = np.linspace(random.choice([0, 0.1, 0.5]), -random.uniform(0, 0.3), steps)
-            rates = np.append(np.zeros(_NODE), np.full(steps, rate))
-            keeps = 1 - rates * np.append(np.zeros(_NODE), shrink)
-            # Values can follow only so far ahead in the steps that a climb has.
-            sight = min(
-                (self._horizon or np.inf) * random.uniform(1, 5), steps / random.uniform(1, 10)
-            )
-            fade = min(1.0, (1 - 1 / sight) / max(1e-9, 1 - float(arena.leak[:-1].min())))
-            done = 0
-            while done < len(rates):
-                part = slice(done, done + self._most)
-                _climb(arena, soft, fade, rates[part], keeps[part], done)
-                done += (taken := len(rates[part]))
-                if done == len(rates):
-                    table = soft.logits.argmax(axis=1).reshape(-1, size)
-                    self._best = entry_of(arena, self._horizon, table, self._best)
-                yield taken // _NODE, taken * self._step + (done == len(rates)) * 50 * self._step
+    def _begin(self, best: Entry) -> None:
+        """Draw the next climb's start and settings, as no one choice suits all problems."""
+        arena, random, length = self._arena, self._random, next(self._lengths)
+        logits = random.normal(size=(best.table.size, arena.actions * best.size))
+        if random.random() < 0.4:
+            logits[np.arange(len(logits)), best.table.ravel()] += random.uniform(1, 5)
+        self._soft, self._done, steps = _soft(arena, best.size, logits), 0, round(_STEPS * length)
+        rate = random.uniform(0.1, 0.4) / max(1, length) ** 0.5
+        # Logits shrink at first, which keeps options open, and grow at the end.
+        shrink = np.linspace(random.choice([0, 0.1, 0.5]), -random.uniform(0, 0.3), steps)
+        self._plan = np.zeros((2, _NODE + steps))
+        self._plan[0, _NODE:], self._plan[1] = rate, 1 - rate * np.append(np.zeros(_NODE), shrink)
+        # A discount stands in for the horizon, and for how far values can look in so many steps.
+        ahead = (self._horizon or np.inf) * random.uniform(1, 5), steps / random.uniform(1, 10)
+        survival = 1 - float(arena.leak[:-1].min())
+        self._fade = min(1.0, (1 - 1 / min(ahead)) / max(survival, 1e-9))
 
 
 def _luby() -> Iterator[int]:

@@ -2,6 +2,7 @@
 
 import math
 
+from committed_gym._support.checks import Ints
 from committed_gym.analysis.optima.controllers.annealing import Annealing
 from committed_gym.analysis.optima.controllers.arena import TURN
 from committed_gym.analysis.optima.controllers.endless import Endless
@@ -58,6 +59,10 @@ class Search:
         self._spent[method] += work
         self.nodes, self.work = self.nodes + int(nodes), self.work + work
         return best
+
+    def under_way(self) -> Ints | None:
+        """The table that a climb has reached, for when the time runs out before it ends."""
+        return None if self._annealing is None else self._annealing.table
 
     def _method(self, best: Entry) -> str:
         """Whose turn it is."""

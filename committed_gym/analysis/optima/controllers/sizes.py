@@ -64,7 +64,7 @@ class Sizes:
             self._bounds = Endless(problem)
             if self.horizon is not None:
                 self.tail = weight * max(map(abs, problem.range_within(math.inf)))
-        self._enter(np.zeros((model.n_features, 1), dtype=np.int64))
+        self.enter(np.zeros((model.n_features, 1), dtype=np.int64))
 
     def best(self, size: int, clock: Clock, nodes: float | None = None) -> Optimum:
         """Go on with one size until it has a proof, the time is up, or it has had `nodes`."""
@@ -85,6 +85,10 @@ class Sizes:
                 if size > 1:
                     self._ask_history(clock)
                 progress.show(spent, number(self.entry(size).value * self.unit))
+        search = self._searches.get(size)
+        late = self.spent(clock, seconds) >= 1 and not self.settled(size)
+        if late and search is not None and (table := search.under_way()) is not None:
+            self.enter(table)
 
     def take_turn(self, size: int, floor: float, nodes: float, clock: Clock) -> None:
         """Look for a moment for tables of this size that are worth more than `floor`."""
@@ -100,10 +104,15 @@ class Sizes:
         if self._tail_matters(found) and self.settled(size):
             self._count_time()
 
+    def enter(self, table: Ints) -> None:
+        """Keep a table if it is the best of its size."""
+        size, bounds = table.shape[1], self._bounds
+        self._entries[size] = entry_of(bounds.arena, bounds.horizon, table, self._entries.get(size))
+
     def spent(self, clock: Clock, seconds: float) -> float:
-        """The share of a clock's `seconds` that is gone. It is 1 if another turn may not fit."""
+        """The share of a clock's `seconds` that is gone. It is 1 if too little is left."""
         left = clock.left
-        return 1.0 if left <= self._longest else 0.0 if left == math.inf else 1 - left / seconds
+        return 1.0 if left <= 2 * self._longest else 0.0 if left == math.inf else 1 - left / seconds
 
     @property
     def largest(self) -> int:
@@ -151,10 +160,6 @@ class Sizes:
         policy = _controller(entry.padded(size)).named(self.model)
         return Optimum(value, policy, certified, float(bound), self.nodes(size), size)
 
-    def _enter(self, table: Ints) -> None:
-        size, bounds = table.shape[1], self._bounds
-        self._entries[size] = entry_of(bounds.arena, bounds.horizon, table, self._entries.get(size))
-
     def _shrink_history(self, clock: Clock) -> None:
         """Enter the smallest controller that is found to act like the history's policy."""
         assert self.history is not None
@@ -162,7 +167,7 @@ class Sizes:
         if graph is not None:
             table = shrink(self._bounds.arena, graph, min(self.largest, _SHRUNK), clock)
             if table is not None:
-                self._enter(table)
+                self.enter(table)
 
     def _ask_history(self, clock: Clock) -> None:
         """Now and then, give the history a share of the work. Its bound may end the search."""
@@ -189,7 +194,7 @@ class Sizes:
         self._bounds, self.tail = Timed(self._problem, self.horizon), 0.0
         entries, self._entries = self.entries, {}
         for entry in entries:
-            self._enter(entry.table)
+            self.enter(entry.table)
         for size, search in self._searches.items():
             self._searches[size] = Search(self._bounds)
             self._searches[size].nodes = search.nodes
