@@ -303,3 +303,32 @@ def test_a_larger_size_is_no_worse_even_if_the_clock_gives_it_less_work(monkeypa
     smaller = analysis.optimal_controller(made, 2, 1000, nodes=200)
     monkeypatch.setattr(Clock, "left", 0.0)
     assert analysis.optimal_controller(made, 3, 1000, nodes=200).value >= smaller.value
+
+
+@settings(max_examples=30)
+@given(seeds)
+def test_a_horizon_that_no_episode_reaches_changes_nothing(seed):
+    made = tiny_model(2 * seed + 1)
+    ahead = np.where(made.next_state > made.state, made.next_state, made.terminal)
+    made = made.replace(next_state=ahead)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(timed, "_CHEAP", 0)
+        found = [analysis.optimal_controller(made, 2, None, horizon=h).value for h in (2, 3, 5)]
+    expected = [analysis.optimal_controller(made, 2, None, horizon=h).value for h in (2, 3, None)]
+    assert found == pytest.approx(expected)
+
+
+def test_memory_is_kept_wherever_the_next_memory_does_not_matter():
+    """Otherwise a learner under `wrap` would forget the cue by a step back from the junction."""
+    maze = model("TMaze")
+    for controller in (
+        analysis.smallest_memory(maze).policy,
+        analysis.optimal_controller(maze, 2).policy,
+    ):
+        assert controller.memories[:, 2:].tolist() == [[0, 0], [1, 1]]
+
+
+def test_a_policy_graph_that_counts_steps_shrinks_to_a_window():
+    made = model("RepeatPrevious", delay=2, length=20)
+    least = analysis.smallest_memory(made, seconds=None, horizon=made.default_horizon, nodes=3000)
+    assert (least.size, least.value) == (16, pytest.approx(1))

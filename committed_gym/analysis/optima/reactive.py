@@ -33,5 +33,5 @@ def optimal_reactive(
     (-61.0, True)
     """
     nodes, clock = checks.whole("nodes", nodes), Clock(seconds)
-    best = Sizes(model, horizon).best(1, clock, nodes)
+    best = Sizes(model, horizon, clock=clock).best(1, clock, nodes)
     return dataclasses.replace(best, policy=best.policy.actions[0].copy())

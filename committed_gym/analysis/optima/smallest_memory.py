@@ -53,7 +53,7 @@ def smallest_memory(
     clock = Clock(seconds)
     gap = within / 100 if within else None
     history = optimal_history(model, gap, clock.share(1 / 3), horizon=horizon, nodes=nodes)
-    return smallest(Sizes(model, horizon, history), within, clock, nodes)
+    return smallest(Sizes(model, horizon, history, clock), within, clock, nodes)
 
 
 def smallest(sizes: Sizes, within: float | None, clock: Clock, nodes: int | None = None) -> Optimum:

@@ -19,6 +19,7 @@ from committed_gym._support.compiled import inline
 from committed_gym._support.indexing import offsets_of
 from committed_gym.analysis.optima.history.problem import Problem
 from committed_gym.analysis.solvers.chains import state_values
+from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.analysis.solvers.horizons import return_within
 from committed_gym.analysis.solvers.partial import OPEN
 from committed_gym.analysis.solvers.process import Process
@@ -69,6 +70,11 @@ def arena_of(problem: Problem, process: Process) -> Arena:
         actions=problem.n_actions,
         width=width,
     )
+
+
+def at_least_a_moment(clock: Clock) -> Clock:
+    """A clock for the first bound, which small models get even with no time at all."""
+    return clock if clock.left > 0.1 else Clock(0.1)
 
 
 def work_of_pass(arena: Arena, size: int) -> int:

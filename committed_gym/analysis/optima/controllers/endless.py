@@ -12,18 +12,25 @@ import numpy as np
 
 from committed_gym._support.checks import Bools, Floats, Ints
 from committed_gym._support.compiled import helper, inline, lean
-from committed_gym.analysis.optima.controllers.arena import Arena, arena_of, chain_of_moves, root_of
+from committed_gym.analysis.optima.controllers.arena import (
+    Arena,
+    arena_of,
+    at_least_a_moment,
+    chain_of_moves,
+    root_of,
+)
 from committed_gym.analysis.optima.controllers.tree import (
     ALL,
     DEPTH,
     EFFORT,
+    STAGE,
     Tree,
     charge,
     walker,
 )
 from committed_gym.analysis.optima.history.problem import Problem
 from committed_gym.analysis.solvers.chains import state_values
-from committed_gym.analysis.solvers.clock import Clock
+from committed_gym.analysis.solvers.clock import Clock, OutOfTimeError
 from committed_gym.analysis.solvers.control import Solver, action_values
 from committed_gym.analysis.solvers.induction import with_stops
 from committed_gym.analysis.solvers.partial import OPEN
@@ -32,12 +39,12 @@ from committed_gym.analysis.solvers.values import representable
 
 # What stopping costs. A bound as low as `_LOST` can come only from stops, so it stands for -inf.
 _VAST, _LOST = 1e290, -1e250
-_SWEEPS, _ITERATIONS = 3, 30
+_SWEEPS, _ITERATIONS = 3, 100
 _EVERY_STATE = np.int64(0)  # for a literal, numba would compile the solver once more
 # So many values of ancestors are kept. Deeper nodes start from the deepest of them.
 _KEPT = 2**22
-# A move passes its flow on again once that has grown by this share.
-_GROWTH = 0.05
+# A move passes its flow on again once that has grown by this share, up to so many times on average.
+_GROWTH, _PUSHES = 0.05, 20
 
 
 class Work(NamedTuple):
@@ -72,20 +79,22 @@ class Endless:
 
     horizon = None
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, clock: Clock) -> None:
         process, solver = problem.process, Solver(problem.process)
-        solution = solver.solve(solver.everything)
-        self._ceiling = representable(solution.values[-1])
-        self._choice = np.maximum(solution.choices[:-1], 0) % problem.n_actions
+        try:
+            values, choices = solver.solve(solver.everything, clock=at_least_a_moment(clock))
+        except OutOfTimeError:
+            values = np.full(problem.root + 1, max(0.0, problem.range_within(np.inf)[1]))
+            choices = np.zeros(problem.root + 1, dtype=np.int64)
+        self._ceiling = representable(values[-1])
+        self._choice = np.maximum(choices[:-1], 0) % problem.n_actions
         if not solver.proper:
             payoff = np.full(problem.root + 1, -_VAST)
             payoff[solver.links.owner[solver.endless(process.reward == 0)]] = 0
             process = with_stops(process)
             process.reward[process.first[1:-1] - 1] = payoff[:-1]
         self.arena = arena_of(problem, process)
-        self._q = action_values(
-            process, np.nan_to_num(solution.values, True, np.inf, np.inf, -np.inf)
-        )
+        self._q = action_values(process, np.where(np.isnan(values), np.inf, values))
         self.walk = _walk
 
     def ceiling(self, _: Clock) -> float:
@@ -115,34 +124,38 @@ class Endless:
 @helper
 def _relax(arena: Arena, tree: Tree, work: Work, threshold: float) -> float:
     depth, q, options = tree.counts[DEPTH], work.q, arena.actions * tree.size
-    _copy(work.ancestors[min(max(depth - 1, 0), len(work.ancestors) - 1)], q)
-    if depth > 0:
+    if tree.counts[STAGE] == 0:
+        _copy(work.ancestors[min(max(depth - 1, 0), len(work.ancestors) - 1)], q)
         _choose(arena, tree, work, q, options)
-        for sweep in range(_SWEEPS):
+        for sweep in range(_SWEEPS if depth > 0 else 0):
             _sweep(arena, tree, work, q, options, sweep)
             if q[-1] <= threshold:
                 return threshold
-        _iterate(arena, tree, work)
-        if depth < len(work.ancestors):
-            _copy(q, work.ancestors[depth])
+    if depth > 0:
+        # If rounding errors keep policy iteration from settling, the sweeps' bound stands.
+        tree.counts[STAGE] += 1
+        if _iterate(arena, tree, work) or tree.counts[STAGE] == _ITERATIONS:
+            tree.counts[STAGE] = 0
+            if depth < len(work.ancestors):
+                _copy(q, work.ancestors[depth])
     return q[-1] if q[-1] > _LOST else -np.inf
 
 
 @helper
-def _iterate(arena: Arena, tree: Tree, work: Work) -> None:
-    """Lower `q` to the values of the node's MDP, unless rounding errors keep them from settling."""
+def _iterate(arena: Arena, tree: Tree, work: Work) -> bool:
+    """One step of policy iteration. If that has ended, it lowers `q` and returns True."""
     options = arena.width * tree.size
-    for _ in range(_ITERATIONS):
-        chain, number = chain_of_moves(arena, tree.size, tree.table, work.choice)
-        values = state_values(chain, _EVERY_STATE)[0]
-        tree.counts[EFFORT] += 5 + min(len(values) // 4, 100)
-        if not _spread(arena, tree.size, work, values, number):
-            return
-        if not _choose(arena, tree, work, work.rising, options):
-            _lower(work.q, work.rising)
-            return
-        for sweep in range(2):
-            _sweep(arena, tree, work, work.rising, options, sweep)
+    chain, number = chain_of_moves(arena, tree.size, tree.table, work.choice)
+    values = state_values(chain, _EVERY_STATE)[0]
+    tree.counts[EFFORT] += 5 + min(len(values) // 4, 100)
+    if not _spread(arena, tree.size, work, values, number):
+        return True
+    if not _choose(arena, tree, work, work.rising, options):
+        _lower(work.q, work.rising)
+        return True
+    for sweep in range(2):
+        _sweep(arena, tree, work, work.rising, options, sweep)
+    return False
 
 
 @lean
@@ -228,7 +241,9 @@ def _flow(arena: Arena, tree: Tree, work: Work, kind: int) -> float:
     for place in range(len(work.arrived)):
         work.arrived[place] = -1.0
     work.waiting[-1], work.queue[0], head, count = 1.0, moves - 1, 0, 1
+    pushes = 0
     while count:
+        pushes += 1
         move, head, count = work.queue[head], head + 1 if head + 1 < moves else 0, count - 1
         row, mass = move // size, work.waiting[move]
         memory = move - row * size
@@ -246,11 +261,12 @@ def _flow(arena: Arena, tree: Tree, work: Work, kind: int) -> float:
             following = state * arena.width * size + option
             work.waiting[following] += moved
             grown = work.waiting[following] > _GROWTH * work.passed[following]
-            if grown and not work.queued[following]:
+            due = grown and (pushes < _PUSHES * moves or work.passed[following] < 0)
+            if due and not work.queued[following]:
                 tail = head + count if head + count < moves else head + count - moves
                 work.queue[tail], work.queued[following], count = following, True, count + 1
     _charge_arrivals(arena, tree, work, kind)
-    tree.counts[EFFORT] += 2
+    tree.counts[EFFORT] += 2 + pushes // moves
     bound: float = work.q[-1]
     return bound
 

@@ -14,7 +14,7 @@ from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.policies import Controller
 
 # The most edges to follow, and the most slots to compare. Each takes about a microsecond.
-_WORK = 300_000
+_WORK = 10**6
 
 #: For each memory state, the action and the next memory at each feature that it can meet.
 _Rules = list[dict[int, tuple[int, int]]]
@@ -22,7 +22,7 @@ _Rules = list[dict[int, tuple[int, int]]]
 
 def shrink(arena: Arena, controller: Controller, largest: int, clock: Clock) -> Ints | None:
     """A table of at most `largest` memory states that acts like `controller`, if one is found."""
-    if (rules := _rules_in_use(arena, controller)) is None:
+    if (rules := _rules_in_use(arena, controller, clock)) is None:
         return None
     merger = _Merger(rules)
     while merger.pending:
@@ -39,12 +39,12 @@ def shrink(arena: Arena, controller: Controller, largest: int, clock: Clock) -> 
     return table
 
 
-def _rules_in_use(arena: Arena, controller: Controller) -> _Rules | None:
+def _rules_in_use(arena: Arena, controller: Controller, clock: Clock) -> _Rules | None:
     """The slots that an episode can reach, unless finding them takes too long."""
     rules: _Rules = [{} for _ in range(controller.size)]
     root = len(arena.leak) - 1, 0
     seen, pending, work = {root}, [root], 0
-    while pending and work <= _WORK:
+    while pending and work <= _WORK and not clock.expired:
         row, memory = pending.pop()
         for sight in arena.sight[arena.offsets[row] : arena.offsets[row + 1]].tolist():
             slot, work = (memory, arena.feature.item(sight)), work + 1
@@ -79,9 +79,9 @@ class _Merger:
 
     def merge(self, memory: int, into: int) -> bool:
         """Merge two memory states, and then those that they lead to, if no actions disagree."""
-        pairs, merged, added, agree = [(memory, into)], [], [], True
+        pairs, merged, added, agree = deque([(memory, into)]), [], [], True
         while pairs and agree:
-            gone, stays = sorted(map(self.find, pairs.pop()), key=self.kept.__contains__)
+            gone, stays = sorted(map(self.find, pairs.popleft()), key=self.kept.__contains__)
             if gone == stays:
                 continue
             agree = gone not in self.kept

@@ -8,15 +8,14 @@ from committed_gym._support.checks import Ints
 from committed_gym._support.progress import Progress
 from committed_gym.analysis.optima.controllers.arena import TURN, work_of_pass
 from committed_gym.analysis.optima.controllers.endless import Endless
-from committed_gym.analysis.optima.controllers.entry import Entry, entry_of
+from committed_gym.analysis.optima.controllers.entry import Entry, entry_of, steadied
 from committed_gym.analysis.optima.controllers.search import Search
 from committed_gym.analysis.optima.controllers.shrinking import shrink
-from committed_gym.analysis.optima.controllers.timed import Timed
+from committed_gym.analysis.optima.controllers.timed import Timed, tail_after
 from committed_gym.analysis.optima.history import optimal_history
 from committed_gym.analysis.optima.history.problem import problem_of
 from committed_gym.analysis.optima.optimum import Optimum, number
 from committed_gym.analysis.solvers.clock import Clock, now
-from committed_gym.analysis.solvers.tolerance import ROUNDING
 from committed_gym.analysis.solvers.values import checked_horizon, checked_model, evaluate
 from committed_gym.model import Model
 from committed_gym.policies import Controller
@@ -41,9 +40,16 @@ class Sizes:
         model: The environment.
         horizon: Count only this many steps.
         history: The optimum over all histories, if it is at hand. No size can beat it.
+        clock: Limits the time for the first bound.
     """
 
-    def __init__(self, model: Model, horizon: int | None, history: Optimum | None = None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        horizon: int | None,
+        history: Optimum | None = None,
+        clock: Clock | None = None,
+    ) -> None:
         self.model, self.history = checked_model(model), history
         self.horizon = None if horizon is None else checked_horizon(horizon)
         self._problem = problem = problem_of(model)
@@ -54,16 +60,13 @@ class Sizes:
         self._history_due = _FIRST_HISTORY if history is None else math.inf
         self._shrunk: Optimum | None = None
         self._longest = 0.0  # of the recent turns, in seconds
-        self._bounds: Endless | Timed
-        # Where the discount leaves next to nothing for the steps after the horizon, the search
-        # does without the horizon, and allows for that `tail`.
-        self.tail, weight = 0.0, problem.survival ** (self.horizon or math.inf)
-        if self.horizon is not None and weight > ROUNDING:
-            self._bounds = Timed(problem, self.horizon)
+        #: The most that the steps after the horizon may be worth, if the search does without it.
+        self.tail = tail = tail_after(problem, self.horizon)
+        if self.horizon is not None and tail == math.inf:
+            self._bounds: Endless | Timed = Timed(problem, self.horizon)
+            self.tail = 0.0
         else:
-            self._bounds = Endless(problem)
-            if self.horizon is not None:
-                self.tail = weight * max(map(abs, problem.range_within(math.inf)))
+            self._bounds = Endless(problem, clock or Clock(None))
         self.enter(np.zeros((model.n_features, 1), dtype=np.int64))
 
     def best(self, size: int, clock: Clock, nodes: float | None = None) -> Optimum:
@@ -96,9 +99,10 @@ class Sizes:
             self._shrink_history(clock)
             return
         search = self._searches.setdefault(size, Search(self._bounds))
-        best, began = self.entry(size).padded(size), now()
+        best, began, first = self.entry(size).padded(size), now(), not search.nodes
         found = search.take_turn(best, floor, 1 if clock.expired else nodes, clock)
-        self._longest = max(0.99 * self._longest, now() - began)
+        # A first turn also sets things up, so it says less about the next.
+        self._longest = max(0.99 * self._longest, (now() - began) / (8 if first else 1))
         if found is not best:
             self._entries[size] = found
         if self._tail_matters(found) and self.settled(size):
@@ -150,13 +154,14 @@ class Sizes:
     def optimum(self, size: int) -> Optimum:
         """What is known of one size."""
         entry = self.entry(size)
-        quick = entry.size == 1 or entry.size * len(self.model.row) <= _QUICK
+        quick = entry.size * len(self.model.row) <= _QUICK
         if quick or self._tail_matters(entry):
             value = evaluate(self.model, _controller(entry), self.horizon)
         else:
             value = entry.value * self.unit
         certified = bool(self.settled(size) and not self._tail_matters(entry))
         bound = value if certified else max(value, (self.bound(size) + self.tail) * self.unit)
+        entry = steadied(self._bounds.arena, entry) if entry.size > 1 else entry
         policy = _controller(entry.padded(size)).named(self.model)
         return Optimum(value, policy, certified, float(bound), self.nodes(size), size)
 
@@ -165,7 +170,9 @@ class Sizes:
         assert self.history is not None
         self._shrunk, graph = self.history, self.history.policy.controller(_GRAPH)
         if graph is not None:
-            table = shrink(self._bounds.arena, graph, min(self.largest, _SHRUNK), clock)
+            table = shrink(
+                self._bounds.arena, graph, min(self.largest, _SHRUNK), Clock(clock.share(0.3))
+            )
             if table is not None:
                 self.enter(table)
 

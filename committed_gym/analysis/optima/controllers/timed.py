@@ -5,19 +5,28 @@ each move can earn in the steps that are left. Backward induction makes that tab
 node, unless that costs far more than following the episodes. Then all nodes share the MDP's.
 """
 
+import contextlib
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from committed_gym._support.checks import Bools, Floats, Ints
 from committed_gym._support.compiled import inline, lean
-from committed_gym.analysis.optima.controllers.arena import Arena, arena_of, root_of
+from committed_gym._support.indexing import expand
+from committed_gym.analysis.optima.controllers.arena import (
+    Arena,
+    arena_of,
+    at_least_a_moment,
+    root_of,
+)
 from committed_gym.analysis.optima.controllers.tree import ALL, EFFORT, Tree, charge, walker
 from committed_gym.analysis.optima.history.problem import Problem
-from committed_gym.analysis.solvers.clock import Clock
+from committed_gym.analysis.solvers.clock import Clock, OutOfTimeError
 from committed_gym.analysis.solvers.control import Solver, action_values
 from committed_gym.analysis.solvers.induction import with_stops
 from committed_gym.analysis.solvers.partial import OPEN
+from committed_gym.analysis.solvers.tolerance import ROUNDING
 
 # The most entries in a table.
 _ENTRIES = 2**22
@@ -48,6 +57,28 @@ class Work(NamedTuple):
     values: Floats
     support: Ints
     seen: Bools
+
+
+def tail_after(problem: Problem, horizon: int | None) -> float:
+    """A bound on what the steps after the horizon are worth, if it is next to nothing. Else inf.
+
+    It then pays to search without the horizon.
+    """
+    if horizon is None:
+        return 0.0
+    if (weight := problem.survival**horizon) <= ROUNDING:
+        return weight * max(map(abs, problem.range_within(math.inf)))
+    process, states, visited = problem.process, np.array([problem.root]), 0
+    if horizon * len(process.target) > _CHEAP // 10:
+        # A model that counts its own steps may end all episodes in time.
+        for _ in range(min(horizon + 1, _FOLLOWED // 100)):
+            rows = process.first[states], process.first[states + 1]
+            states = np.unique(process.target[expand(*(process.offsets[row] for row in rows))[1]])
+            if not len(states):
+                return 0.0
+            if (visited := visited + len(states)) > 3 * problem.root:
+                break
+    return math.inf
 
 
 class Timed:
@@ -81,6 +112,7 @@ class Timed:
 
     def _table(self, clock: Clock) -> tuple[int, Floats]:
         process, rows = self._process, len(self.arena.leak) - 1
+        inducing = at_least_a_moment(Clock(clock.share(0.3)))
         cost = len(process.target) + rows + _STEP
         stride = -(-self.horizon // max(1, _ENTRIES // 4 // rows))
         table = np.full((-(-self.horizon // stride), rows), -np.inf)
@@ -89,25 +121,26 @@ class Timed:
             np.maximum(table[step // stride], q[:rows], out=table[step // stride])
             later, values = values, np.maximum.reduceat(q, process.first[:-1])
             settled = np.array_equal(values[:-1], later[:-1])
-            if settled or step * cost > _INDUCTION or clock.expired:
+            if settled or step * cost > _INDUCTION or inducing.expired:
                 break
             q = action_values(process, values)
         if step + 1 < self.horizon:
             if not settled:
-                q = action_values(process, self._at_any_time(values, later, step))
+                q = action_values(process, self._at_any_time(values, later, step, clock))
             rest = table[(step + 1) // stride :]
             np.maximum(rest, q[:rows], out=rest)
         return stride, table
 
-    def _at_any_time(self, values: Floats, later: Floats, step: int) -> Floats:
+    def _at_any_time(self, values: Floats, later: Floats, step: int, clock: Clock) -> Floats:
         """A bound on the values after any more steps of induction, up to the horizon."""
+        gain = max(0.0, (values - later)[:-1].max())  # no later step adds more than this one did
+        bound: Floats = values + (self.horizon - step) * gain
         stopping = with_stops(self._process)
         stopping.reward[stopping.first[1:-1] - 1] = values[:-1]
         solver = Solver(stopping)
-        gain = max(0.0, (values - later)[:-1].max())  # no later step adds more than this one did
-        bound: Floats = np.fmin(
-            solver.solve(solver.everything).values, values + (self.horizon - step) * gain
-        )
+        with contextlib.suppress(OutOfTimeError):
+            solution = solver.solve(solver.everything, clock=at_least_a_moment(clock))
+            bound = np.fmin(bound, solution.values)
         return bound
 
 

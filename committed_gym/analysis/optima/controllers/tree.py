@@ -24,7 +24,8 @@ from committed_gym.analysis.solvers.partial import OPEN
 from committed_gym.analysis.solvers.tolerance import ROUNDING
 
 #: The entries of `Tree.counts`. Effort is in passes over the arena's edges for each memory state.
-DEPTH, NODES, EFFORT = range(3)
+#: `STAGE` is 0 between nodes. A bound that is worked out in stages counts them there.
+DEPTH, NODES, EFFORT, STAGE = range(4)
 #: Why a walk has returned.
 PAUSED, PROPOSED, FINISHED = range(3)
 #: Regrets at the first open slot of an episode, and at all that the MDP's solution leads to.
@@ -64,7 +65,7 @@ def plant(arena: Arena, features: int, size: int) -> Tree:
     slots, options = features * size, arena.actions * size
     return Tree(
         size=size,
-        counts=np.zeros(3, np.int64),
+        counts=np.zeros(4, np.int64),
         table=np.full(slots, OPEN),
         proposal=np.zeros(slots, np.int64),
         reached=np.zeros((2, slots), np.bool_),
@@ -80,7 +81,8 @@ def walker(relax: Callable[..., float], flow: Callable[..., float]) -> Callable[
     """The compiled walk for one kind of bound.
 
     Args:
-        relax: `(arena, tree, work, threshold)` bounds the node. It may stop at the threshold.
+        relax: `(arena, tree, work, threshold)` bounds the node, unless it leaves `STAGE` above 0
+            to be called again. It may stop at the threshold.
         flow: `(arena, tree, work, kind)` charges one kind of regret. With `FIRST`, it returns a
             bound from which that regret may be taken.
     """
@@ -89,14 +91,22 @@ def walker(relax: Callable[..., float], flow: Callable[..., float]) -> Callable[
         """Visit nodes whose bound is above `threshold`, until a count reaches its limit."""
         counts = tree.counts
         while True:
-            if counts[NODES] > 0:
+            if counts[NODES] > 0 and counts[STAGE] == 0:
                 if not _backtrack(tree, threshold):
                     return FINISHED
                 if counts[NODES] >= nodes or counts[EFFORT] >= effort:
                     return PAUSED
                 _descend(tree, threshold)
-            counts[NODES] += 1
-            if relax(arena, tree, work, threshold) <= threshold:
+            counts[NODES] += counts[STAGE] == 0
+            bound = relax(arena, tree, work, threshold)
+            if counts[STAGE] > 0:
+                if counts[EFFORT] >= effort:
+                    return PAUSED
+                continue
+            parent = counts[DEPTH] - 1
+            if parent >= 0:
+                tree.bounds[parent, tree.table[tree.slot[parent]]] = -np.inf
+            if bound <= threshold:
                 continue
             _clear(tree, FIRST)
             bound = flow(arena, tree, work, FIRST) - _unavoidable(tree)
@@ -212,7 +222,7 @@ def _descend(tree: Tree, threshold: float) -> None:
         sooner = chosen == OPEN or tree.rank[depth, option] < tree.rank[depth, chosen]
         if sooner and tree.bounds[depth, option] > threshold:
             chosen = option
-    tree.table[tree.slot[depth]], tree.bounds[depth, chosen] = chosen, -np.inf
+    tree.table[tree.slot[depth]] = chosen
     tree.used[depth + 1] = max(tree.used[depth], chosen % tree.size + 1)
 
 
