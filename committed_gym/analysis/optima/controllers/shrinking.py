@@ -1,105 +1,142 @@
-"""Makes a large controller small, without changing what it does.
+"""Makes a policy graph into a small controller that does the same.
 
-Most slots of a policy graph are never reached, so most of its memory states can share one. They
-are merged greedily, as in the learning of automata (Oncina and García 1992).
+A node of the graph meets only a few features, so one memory state can *cover* many nodes: any that
+never disagree on an action, whatever is seen next (Paull and Unger 1959). The fewest states are
+hard to find, so each slot in turn leads to the first state that can cover its nodes.
 """
 
 from collections import deque
 
 import numpy as np
 
-from committed_gym._support.checks import Ints
+from committed_gym._support.checks import Bools, Ints
 from committed_gym.analysis.optima.controllers.arena import Arena
 from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.policies import Controller
 
-# The most edges to follow, and the most slots to compare. Each takes about a microsecond.
+#: The most nodes in a graph. Their pairs take a byte each.
+MAX_NODES = 10_000
+# The most steps in each of the three stages. A step takes about a microsecond.
 _WORK = 10**6
 
-#: For each memory state, the action and the next memory at each feature that it can meet.
+#: For each node, the action and the next node at each feature that it can meet.
 _Rules = list[dict[int, tuple[int, int]]]
 
 
-def shrink(arena: Arena, controller: Controller, largest: int, clock: Clock) -> Ints | None:
-    """A table of at most `largest` memory states that acts like `controller`, if one is found."""
-    if (rules := _rules_in_use(arena, controller, clock)) is None:
+def shrink(arena: Arena, graph: Controller, largest: int, clock: Clock) -> Ints | None:
+    """A table of at most `largest` memory states that acts like `graph`, if one is found."""
+    rules = _rules_in_use(arena, graph, clock)
+    clashes = None if rules is None else _clashes(rules, graph.n_rows, clock)
+    if rules is None or clashes is None:
         return None
-    merger = _Merger(rules)
-    while merger.pending:
-        memory = merger.find(merger.pending.popleft())
-        if memory not in merger.kept and not any(merger.merge(memory, k) for k in merger.kept):
-            merger.keep(memory)
-        if len(merger.kept) > largest or merger.work > _WORK or clock.expired:
+    cover = _Cover(rules, clashes)
+    while cover.undecided:
+        memory, feature = cover.undecided.popleft()
+        if not any(cover.lead(memory, feature, k) for k in range(cover.size)):
+            cover.lead(memory, feature, cover.add_memory())
+        if cover.size > largest or cover.work > _WORK or clock.expired:
             return None
-    size = len(merger.kept)
-    table = np.zeros((controller.n_rows, size), dtype=np.int64)
-    for memory, number in merger.kept.items():
-        for feature, (action, following) in rules[memory].items():
-            table[feature, number] = action * size + merger.kept[merger.find(following)]
+    table = np.zeros((graph.n_rows, cover.size), dtype=np.int64)
+    for (memory, feature), nodes in cover.meeting.items():
+        action = rules[nodes[0]][feature][0]
+        table[feature, memory] = action * cover.size + cover.following[memory, feature]
     return table
 
 
-def _rules_in_use(arena: Arena, controller: Controller, clock: Clock) -> _Rules | None:
-    """The slots that an episode can reach, unless finding them takes too long."""
-    rules: _Rules = [{} for _ in range(controller.size)]
+def _rules_in_use(arena: Arena, graph: Controller, clock: Clock) -> _Rules | None:
+    """The slots that an episode can reach, with nodes numbered in the order of reaching them."""
+    rules: _Rules = [{}]
     root = len(arena.leak) - 1, 0
-    seen, pending, work = {root}, [root], 0
+    seen, pending, number, work = {root}, deque([root]), {0: 0}, 0
     while pending and work <= _WORK and not clock.expired:
-        row, memory = pending.pop()
+        row, node = pending.popleft()
         for sight in arena.sight[arena.offsets[row] : arena.offsets[row + 1]].tolist():
-            slot, work = (memory, arena.feature.item(sight)), work + 1
-            action, following = controller.actions.item(slot), controller.memories.item(slot)
-            rules[memory][slot[1]] = action, following
+            slot, work = (node, arena.feature.item(sight)), work + 1
+            action, following = graph.actions.item(slot), graph.memories.item(slot)
+            if number.setdefault(following, len(rules)) == len(rules):
+                rules.append({})
+            rules[number[node]][slot[1]] = action, number[following]
             if (move := (arena.state.item(sight) * arena.width + action, following)) not in seen:
                 seen.add(move)
                 pending.append(move)
     return None if pending else rules
 
 
-class _Merger:
-    """Memory states that are `kept`, with their numbers, and those that they lead to."""
+def _clashes(rules: _Rules, features: int, clock: Clock) -> Bools | None:
+    """Which pairs of nodes disagree on an action, now or after some features that both can meet."""
+    meets: list[list[tuple[int, int, int]]] = [[] for _ in range(features)]
+    for node, own in enumerate(rules):
+        for feature, rule in own.items():
+            meets[feature].append((node, *rule))
+    columns = [np.array(rows, dtype=np.int64).reshape(-1, 3).T.copy() for rows in meets]
+    clashes, count, work = np.zeros((len(rules), len(rules)), dtype=bool), -1, 0
+    while count != (count := np.count_nonzero(clashes)):
+        for node in reversed(range(len(rules))):
+            for feature, (action, following) in rules[node].items():
+                others, actions, nexts = columns[feature]
+                clashes[node][others[(actions != action) | clashes[following][nexts]]] = True
+                work += 2 + len(others) // 1000
+            if work > _WORK or clock.expired:
+                return None
+    return clashes
 
-    def __init__(self, rules: _Rules) -> None:
-        self.rules, self.work = rules, 0
-        self.kept: dict[int, int] = {}
-        self.pending: deque[int] = deque()
-        self._merged_into: dict[int, int] = {}
-        self.keep(0)
 
-    def find(self, memory: int) -> int:
-        """The memory state that stands for this one."""
-        while memory in self._merged_into:
-            memory, self.work = self._merged_into[memory], self.work + 1
-        return memory
+class _Cover:
+    """The nodes that each memory state covers, and the slots that have been decided.
 
-    def keep(self, memory: int) -> None:
-        """Make this a memory state of the result."""
-        self.kept[memory] = len(self.kept)
-        self.pending.extend(following for _, following in self.rules[memory].values())
+    Attributes:
+        meeting: For a memory state and a feature, the covered nodes that can meet that feature.
+        following: The next memory of each decided slot.
+    """
 
-    def merge(self, memory: int, into: int) -> bool:
-        """Merge two memory states, and then those that they lead to, if no actions disagree."""
-        pairs, merged, added, agree = deque([(memory, into)]), [], [], True
-        while pairs and agree:
-            gone, stays = sorted(map(self.find, pairs.popleft()), key=self.kept.__contains__)
-            if gone == stays:
+    def __init__(self, rules: _Rules, clashes: Bools) -> None:
+        self._rules, self._clashes, self.work = rules, clashes, 0
+        self.meeting: dict[tuple[int, int], list[int]] = {}
+        self.following: dict[tuple[int, int], int] = {}
+        self.undecided: deque[tuple[int, int]] = deque()
+        self._covered: set[tuple[int, int]] = set()
+        self._barred: list[Bools] = []  # for each memory state, the nodes that clash with its own
+        self._extend([(self.add_memory(), 0)])
+
+    @property
+    def size(self) -> int:
+        """The number of memory states."""
+        return len(self._barred)
+
+    def add_memory(self) -> int:
+        """A new memory state, which covers nothing yet."""
+        self._barred.append(np.zeros(len(self._rules), dtype=bool))
+        return self.size - 1
+
+    def lead(self, memory: int, feature: int, to: int) -> bool:
+        """Let a slot lead to a memory state, if that can cover all that then reaches it."""
+        self.following[memory, feature] = to
+        nodes = self.meeting[memory, feature]
+        if self._extend([(to, self._rules[node][feature][1]) for node in nodes]):
+            return True
+        del self.following[memory, feature]
+        return False
+
+    def _extend(self, pairs: list[tuple[int, int]]) -> bool:
+        """Let memory states cover nodes, with all that follows from it, or else change nothing."""
+        added: dict[tuple[int, int], None] = {}
+        barred: dict[int, Bools] = {}
+        for memory, node in pairs:  # which grows meanwhile
+            self.work += 1
+            if (memory, node) in self._covered or (memory, node) in added:
                 continue
-            agree = gone not in self.kept
-            self._merged_into[gone] = stays
-            merged.append(gone)
-            for feature, rule in self.rules[gone].items():
-                if (other := self.rules[stays].get(feature)) is None:
-                    self.rules[stays][feature] = rule
-                    added.append((stays, feature))
-                else:
-                    agree &= rule[0] == other[0]
-                    pairs.append((rule[1], other[1]))
-            self.work += 1 + len(self.rules[gone])
-        if agree:
-            self.pending.extend(self.rules[m][z][1] for m, z in added if m in self.kept)
-        else:
-            for gone in merged:
-                del self._merged_into[gone]
-            for stays, feature in added:
-                del self.rules[stays][feature]
-        return agree
+            if (own := barred.get(memory, self._barred[memory]))[node]:
+                return False
+            added[memory, node], barred[memory] = None, own | self._clashes[node]
+            for feature, (_, following) in self._rules[node].items():
+                if (memory, feature) in self.following:
+                    pairs.append((self.following[memory, feature], following))
+        self._covered.update(added)
+        for memory, nodes in barred.items():
+            self._barred[memory] = nodes
+        for memory, node in added:
+            for feature in self._rules[node]:
+                if (memory, feature) not in self.meeting:
+                    self.undecided.append((memory, feature))
+                self.meeting.setdefault((memory, feature), []).append(node)
+        return True

@@ -10,7 +10,7 @@ from committed_gym.analysis.optima.controllers.arena import TURN, work_of_pass
 from committed_gym.analysis.optima.controllers.endless import Endless
 from committed_gym.analysis.optima.controllers.entry import Entry, entry_of, steadied
 from committed_gym.analysis.optima.controllers.search import Search
-from committed_gym.analysis.optima.controllers.shrinking import shrink
+from committed_gym.analysis.optima.controllers.shrinking import MAX_NODES, shrink
 from committed_gym.analysis.optima.controllers.timed import Timed, tail_after
 from committed_gym.analysis.optima.history import optimal_history
 from committed_gym.analysis.optima.history.problem import problem_of
@@ -23,8 +23,8 @@ from committed_gym.policies import Controller
 # A size is searched only if its slots have no more options than this in all, which takes about
 # 400 MB, and a pass over its moves is no more work than this.
 _OPTIONS, _PASS = 4 * 10**6, 10**7
-# The most memory states of a policy graph before it is shrunk, and after.
-_GRAPH, _SHRUNK = 100_000, 1000
+# The most memory states of a shrunken policy graph.
+_SHRUNK = 1000
 # Up to this many edges, a value comes from `evaluate` itself, and so equals it to the last bit.
 _QUICK = 100_000
 # The history optimum is first asked for after this much work, and again each time that has grown.
@@ -168,7 +168,7 @@ class Sizes:
     def _shrink_history(self, clock: Clock) -> None:
         """Enter the smallest controller that is found to act like the history's policy."""
         assert self.history is not None
-        self._shrunk, graph = self.history, self.history.policy.controller(_GRAPH)
+        self._shrunk, graph = self.history, self.history.policy.controller(MAX_NODES)
         if graph is not None:
             table = shrink(
                 self._bounds.arena, graph, min(self.largest, _SHRUNK), Clock(clock.share(0.3))
