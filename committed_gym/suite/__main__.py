@@ -40,8 +40,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def agree(one: Anchors, other: Anchors) -> bool:
-    """Whether two sets of anchors differ by no more than the solvers' own tolerance."""
-    margin = 1e-5 * (one.ceiling - one.floor)
+    """Whether two sets of anchors differ by no more than the solvers leave open."""
+    bracket = max(side.upper_bound - side.ceiling for side in (one, other))
+    margin = 1e-5 * (one.ceiling - one.floor) + bracket
     # How far an unproved search for memory gets may depend on the processor's rounding.
     proved = one.memory_certified and other.memory_certified
     return (

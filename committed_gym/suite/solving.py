@@ -23,7 +23,8 @@ def solve(entry: Entry) -> Anchors:
     assert model is not None
     horizon, no_clock = model.default_horizon, Clock(None)
     uniform = analysis.evaluate(model, uniform_policy(model), horizon)
-    reactive = analysis.optimal_reactive(model, _nodes(model, 30_000), None, horizon=horizon)
+    tries = 100_000 if len(model.row) < 10_000 else _nodes(model, 30_000)
+    reactive = analysis.optimal_reactive(model, tries, None, horizon=horizon)
     if entry.track == "reactive":
         floor, best, least = uniform, reactive, reactive
         tables = [[reactive.policy.tolist()], [[0] * model.n_features]]
