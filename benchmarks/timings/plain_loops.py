@@ -101,3 +101,51 @@ def any_model(model, horizon, committed, seeds, steps):
     shape = model.n_features, model.n_actions
     arrays = tuple(model.sampler.arrays)
     return _tables(arrays, *shape, model.discount, horizon, committed, seeds, steps)
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _my_q(arrays, features, actions, discount, horizon, seeds, steps):
+    offsets, cumulative, next_state, observation, reward = arrays
+    tables = np.zeros((seeds, features, actions))
+    for seed in range(seeds):
+        q = tables[seed]
+        bits = np.uint64(seed + 1) * np.uint64(0x9E3779B97F4A7C15)
+        state, z, clock, ended = 0, 0, 0, True
+        for _ in range(steps):
+            if ended:
+                edge = offsets[-2]
+                if cumulative[edge] < 1:
+                    bits, draw = _uniform(bits)
+                    while cumulative[edge] <= draw:
+                        edge += 1
+                state, z, clock = next_state[edge], observation[edge], 0
+            bits, draw = _uniform(bits)
+            action = 0
+            if draw < 0.1:
+                bits, draw = _uniform(bits)
+                action = int(draw * actions)
+            else:
+                for other in range(1, actions):
+                    if q[z, other] > q[z, action]:
+                        action = other
+            edge = offsets[state * actions + action]
+            if cumulative[edge] < 1:
+                bits, draw = _uniform(bits)
+                while cumulative[edge] <= draw:
+                    edge += 1
+            state, next_z, target = next_state[edge], observation[edge], reward[edge]
+            clock += 1
+            if next_z < features:
+                best = q[next_z, 0]
+                for other in range(1, actions):
+                    best = max(best, q[next_z, other])
+                target += discount * best
+            q[z, action] += 0.1 * (target - q[z, action])
+            z, ended = next_z, next_z == features or clock >= horizon
+    return tables
+
+
+def my_q(model, horizon, seeds, steps):
+    """The manual's `MyQ`, over the cumulative tables of any model."""
+    shape = model.n_features, model.n_actions
+    return _my_q(tuple(model.sampler.arrays), *shape, model.discount, horizon, seeds, steps)

@@ -19,7 +19,7 @@ TABLE, TRAINING_ENV, SCORING_ENV, LIBRARY = range(3, 7)
 MODEL = -1
 _PURPOSES = 8
 _SALT = np.uint64(0xD1B54A32D192ED03)
-_HALF, _LOW = np.uint64(32), np.uint64(0xFFFFFFFF)
+_HALF, _LOW, _SIGN = np.uint64(32), np.uint64(2**32 - 1), np.uint64(2**31)
 # Even, so that adding a multiple of a word's lower half to the word can be undone.
 _FIRST, _SECOND = np.uint64(0xD2511F52), np.uint64(0xCD9E8D56)
 
@@ -53,12 +53,13 @@ def step_word(key: Any, step: Any, index: Any) -> Any:
 
 def high(bits: Any) -> Any:
     """A word's upper half, as a uniform number below 1."""
-    return np.int64(bits >> _HALF) * UNIT
+    return low(bits >> _HALF)
 
 
 def low(bits: Any) -> Any:
     """A word's lower half, as a uniform number below 1."""
-    return np.int64(bits & _LOW) * UNIT
+    # Before AVX-512, SIMD can convert only signed integers of 32 bits.
+    return np.int32(bits ^ _SIGN) * UNIT + 0.5
 
 
 def derived_seed(seed: int, purpose: int, counter: int = 0) -> int:

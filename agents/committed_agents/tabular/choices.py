@@ -1,8 +1,6 @@
-"""Greedy and ε-greedy choices from a row of action values, for Python, numba and the lanes."""
+"""Greedy and ε-greedy choices from a row of action values, for every tabular learner."""
 
 from typing import Any
-
-import numpy as np
 
 
 def highest(values: Any) -> float:
@@ -16,15 +14,16 @@ def highest(values: Any) -> float:
 
 def epsilon_greedy(values: Any, explore: bool, pick: float) -> int:
     """Any action if `explore`, and otherwise a best one. `pick`, from 0 up to 1, says which."""
-    bar = -np.inf if explore else highest(values)
-    candidates = 0.0
+    if explore:
+        return int(pick * len(values))
+    choice = int(values.argmax())
+    best, ties = values[choice], 0
     for action in range(len(values)):
-        candidates += 0.0 if values[action] < bar else 1.0
-    # Counting, unlike searching, needs no branch that the processor could guess wrong.
-    choice, passed, goal = 0, 0.0, pick * candidates
-    for action in range(len(values) - 1):
-        passed += 0.0 if values[action] < bar else 1.0
-        choice += passed <= goal
+        ties += 1 if values[action] == best else 0
+    for _ in range(int(pick * ties) if ties > 1 else 0):
+        choice += 1
+        while values[choice] != best:
+            choice += 1
     return choice
 
 

@@ -8,22 +8,19 @@ import numba
 
 from committed_agents.tabular.compiler.batch import Compiled, Interpreted
 from committed_agents.tabular.compiler.program import program_for
+from committed_agents.tabular.lanes import trainer as lanes
 from committed_agents.tabular.start import Start
-from committed_agents.tabular.tables import Tables
 from committed_gym._support.checks import Floats, Ints
 
 
 class Batch(Protocol):
-    """Some seeds in training."""
+    """Some seeds in training. Where the agent has a `policy` method, also `tables(index)`."""
 
     def advance(self, last: int) -> None:
         """Train every seed up to and with step `last`."""
 
     def q(self) -> Floats:
         """(seeds, features, actions) The table `q`. Training may go on to change it."""
-
-    def tables(self, index: int) -> Tables:
-        """One seed's tables."""
 
 
 class Engine(NamedTuple):
@@ -37,5 +34,8 @@ def engine_for(start: Start, seeds: int) -> Engine | None:
     """The fastest engine for so many seeds, or None if numba refuses the agent's code."""
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         return Engine(functools.partial(Interpreted, start))
+    if lanes.suits(start, seeds):
+        trainer = lanes.Trainer(start, seeds)
+        return Engine(functools.partial(lanes.Lanes, trainer), trainer.plan.width)
     program, settings = program_for(start.agent, start.entries)
     return program and Engine(functools.partial(Compiled, start, program, settings))

@@ -3,18 +3,28 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from committed_agents._support.streams import MODEL, high, low, step_word
 from committed_gym._support.sampling import locate
 
+# Among this many outcomes, trying each in turn beats a binary search.
+_FEW = 16
 
-def outcome(world: Any, row: int, now: Any, start: bool) -> int:
+
+def outcome(world: Any, row: int, now: Any, start: bool) -> Any:
     """Draw from a row of the model: the step's transition, or the `start` of the next episode."""
-    first: int = world.offsets[row]
-    count = world.offsets[row + 1] - first
-    if count == 1:
-        return first
-    bits = step_word(now._key, now._turn, MODEL)
-    return locate(world.cumulative, first, count, low(bits) if start else high(bits))
+    # An unsigned index spares numba's test for one that counts from the end.
+    first = found = world.offsets[np.uint64(row)]
+    count = world.offsets[np.uint64(row + 1)] - first
+    if count > 1:
+        bits = step_word(now._key, now._turn, MODEL)
+        chance = low(bits) if start else high(bits)
+        if count > _FEW:
+            return np.uint64(locate(world.cumulative, first, count, chance))
+        while world.cumulative[np.uint64(found)] <= chance:
+            found += 1
+    return np.uint64(found)
 
 
 def loop_with(load: Any, store: Any, act: Any, update: Any, draw: Any) -> Callable[..., None]:

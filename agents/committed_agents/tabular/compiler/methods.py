@@ -21,6 +21,7 @@ from numba.core.untyped_passes import InlineClosureLikes
 from committed_agents.tabular.compiler import guards
 from committed_agents.tabular.compiler.bundles import Bundle
 from committed_agents.tabular.compiler.reach import plain
+from committed_agents.tabular.compiler.shortcuts import SHORTCUTS
 from committed_agents.tabular.mistakes import is_library, is_ours
 
 _UNKNOWN = object()
@@ -135,12 +136,29 @@ class _Resolver:
             return guards.for_operator(statement)
         if operation == "getattr" and value.attr in _UNCHECKED:
             raise guards.Refusal(f"compiled code cannot check the bounds of .{value.attr}", loc)
+        if operation == "call" and (short := self.shortcut(value)):
+            callee = statement.target.scope.make_temp(loc)
+            call = ir.Expr.call(callee, [short[1]], (), loc)
+            named = ir.Assign(ir.Global("shortcut", short[0], loc), callee, loc)
+            return [named, ir.Assign(call, statement.target, loc)]
         if operation == "call" and isinstance(called := self.known(value.func), _Bound):
             arguments = [called.receiver, *value.args]
             value = ir.Expr.call(value.func, arguments, value.kws, loc, vararg=value.vararg)
         elif not isinstance(value, ir.Arg | ir.Var):
             value = self.constant(self.known(value), loc) or value
         return [ir.Assign(value, statement.target, loc)]
+
+    def shortcut(self, call: Any) -> tuple[Any, Any] | None:
+        """A faster function for this call, and its argument."""
+        access = guard(get_definition, self.code, call.func)
+        if getattr(access, "op", None) != "getattr" or call.kws or call.vararg:
+            return None
+        owner = self.known(access.value)
+        arguments = call.args if owner is np else [access.value, *call.args]
+        fits = (
+            access.attr in SHORTCUTS and len(arguments) == 1 and (owner is np or owner is _UNKNOWN)
+        )
+        return (SHORTCUTS[access.attr], arguments[0]) if fits else None
 
     def constant(self, known: Any, loc: Any) -> Any:
         """What a known value becomes in compiled code, or None if it stays as it is."""

@@ -151,7 +151,10 @@ def _kind(setting: Any) -> Any:
 
 
 _OUR_PARTS = (
-    *(f"{__package__}.{name}" for name in ("bundles", "guards", "loop", "methods", "program")),
+    *(
+        f"{__package__}.{name}"
+        for name in ("bundles", "guards", "loop", "methods", "program", "shortcuts")
+    ),
     *(module.__name__ for module in (sampling, schedules, streams)),
 )
 

@@ -1,0 +1,1 @@
+"""`CommittedQ` and `RegularQ` for blocks of seeds that step in unison, as SIMD lanes."""

@@ -1,0 +1,136 @@
+"""Sets up the kernel for an agent and a model, and holds its seeds' state between calls."""
+
+import numpy as np
+
+from committed_agents._support import streams
+from committed_agents.tabular import escape
+from committed_agents.tabular.lanes import kernel
+from committed_agents.tabular.lanes.rows import MAX_ACTIONS, TIED
+from committed_agents.tabular.q_learning import CommittedQ, QLearning, RegularQ
+from committed_agents.tabular.schedules import curve_of
+from committed_agents.tabular.start import Start
+from committed_gym._support.checks import Floats, Ints
+from committed_gym.policies import greedy
+
+# A job of fewer steps in all is over long before a loop of its own could be compiled.
+WORTH_COMPILING = 4 * 10**6
+_NARROW = 16
+# Masks cost time in proportion to the table, and padding in proportion to the longest row.
+_MASKED_CELLS, _PADDED_OUTCOMES = 12, 64
+# The lanes count in 32 bits.
+_LIMIT = 2**31
+
+
+def suits(start: Start, seeds: int) -> bool:
+    """Whether the lanes can run a job, and gain by it. A subclass may change anything."""
+    agent, model = start.agent, start.model
+    if type(agent) not in (CommittedQ, RegularQ) or getattr(agent, "behavior", None) is not None:
+        return False
+    places = (model.n_states + 1) * model.n_actions << model.n_features.bit_length()
+    fits = model.n_actions <= MAX_ACTIONS and max(places, start.steps) < _LIMIT
+    return fits and seeds >= _NARROW and seeds * start.steps >= WORTH_COMPILING
+
+
+class Trainer:
+    """The kernel's plan and job, for so many seeds."""
+
+    def __init__(self, start: Start, seeds: int) -> None:
+        agent, model, now = start.agent, start.model, start.now
+        assert isinstance(agent, QLearning)
+        self.start, tables, shift = start, model.sampler.arrays, model.n_features.bit_length()
+        outcomes = int(np.diff(model.offsets).max())
+        typical = len(model.row) / (model.n_states * model.n_actions)
+        outcomes = outcomes if outcomes <= min(_PADDED_OUTCOMES, 4 + 4 * typical) else 0
+        offsets, kept = _padded(tables.offsets, outcomes)
+        places = tables.next_state * model.n_actions << shift | tables.observation
+        self.job = kernel.Job(
+            offsets=offsets,
+            cumulative=tables.cumulative[kept],
+            places=places[kept].astype(np.int32),
+            rewards=tables.reward[kept],
+            shift=np.int32(shift),
+            start=np.int32(places[-1]),
+            terminal=np.int32(model.n_features),
+            horizon=np.int32(now.horizon),
+            discount=now.discount,
+            for_ever=escape.for_ever(now.discount, now.horizon),
+            step_size=curve_of(agent.step_size, start.steps),
+            epsilon=curve_of(agent.epsilon, start.steps),
+        )
+        escapes = agent.committed and agent.escape and escape.may_stick(model, now.horizon)
+        starts = int(offsets[-1] - offsets[-2])
+        cells = model.n_features * model.n_actions
+        self.plan = kernel.Plan(
+            width=_width(seeds, cells),
+            masked=model.n_features if cells <= _MASKED_CELLS and not escapes else 0,
+            actions=model.n_actions,
+            outcomes=outcomes,
+            committed=agent.committed,
+            escape=bool(escapes),
+            discounted=now.discount < 1,
+            starts=starts if starts <= _PADDED_OUTCOMES else 0,
+        )
+
+
+def _width(seeds: int, cells: int) -> int:
+    """Wide blocks have less overhead, but there should be two, and each should fit the cache."""
+    return 64 if seeds >= 128 and cells <= 256 else 32 if seeds >= 64 and cells <= 8192 else _NARROW
+
+
+def _padded(offsets: Ints, outcomes: int) -> tuple[Ints, Ints]:
+    """New offsets and the outcomes to keep, such that each row but the start repeats its last."""
+    if outcomes == 0:
+        return offsets, np.arange(offsets[-1])
+    rows = np.minimum(offsets[:-2, None] + np.arange(outcomes), offsets[1:-1, None] - 1)
+    kept = np.append(rows, np.arange(offsets[-2], offsets[-1]))
+    return np.append(np.arange(len(rows) + 1) * outcomes, len(kept)), kept
+
+
+class Lanes:
+    """Some seeds in training, padded to whole blocks."""
+
+    def __init__(self, trainer: Trainer, seeds: Ints) -> None:
+        job, plan = self.job, self.plan = trainer.job, trainer.plan
+        self.count, self.step, blocks = len(seeds), 0, -(-len(seeds) // plan.width)
+        padded = np.resize(seeds, blocks * plan.width)
+        self._blocks = lanes = _aligned(blocks, kernel.variables(plan))
+        keys = streams.keys_of(padded).reshape(blocks, -1)
+        starts = slice(job.offsets[-2], None)
+        with np.errstate(over="ignore"):
+            chance = streams.low(streams.step_word(keys, 0, streams.MODEL))
+        place = job.places[starts][np.searchsorted(job.cumulative[starts], chance, side="right")]
+        lanes["key"], lanes["place"] = keys, place
+        if not plan.masked:
+            lanes["own"] = np.arange(plan.width) * (job.terminal + 1) * plan.stride
+        lanes["sees"] = lanes["own"] + place % 2**job.shift * plan.stride
+        lanes["weight"], lanes["redraw"] = 1, -1
+
+        q = trainer.start.stacks(padded)["q"]
+        q[:, -1] = 0
+        if plan.masked:
+            lanes["q"] = q[:, :-1].reshape(blocks, plan.width, -1).swapaxes(1, 2)
+            q = q[:, :0]
+        choices = np.where(greedy(q).sum(axis=2) == 1, q.argmax(axis=2), TIED)
+        notes = np.dstack([choices, 0 * choices]).astype(np.int32).view(np.float64)
+        self._q = np.dstack([q, q.max(axis=2), notes]).reshape(blocks, -1)
+        self._marks = np.full((blocks, self._q.shape[1] * plan.escape), escape.UNKNOWN, np.int32)
+
+    def advance(self, last: int) -> None:
+        """Train every seed up to and with step `last`."""
+        kernel.loop_for(self.plan)(self.job, self._blocks, self._q, self._marks, self.step, last)
+        self.step = last
+
+    def q(self) -> Floats:
+        """(seeds, features, actions) Q. It may be a view that training goes on to change."""
+        lanes, actions = len(self._blocks) * self.plan.width, self.plan.actions
+        if self.plan.masked:
+            q: Floats = self._blocks["q"].swapaxes(1, 2).reshape(lanes, -1, actions)
+            return q[: self.count]
+        return self._q.reshape(lanes, -1, self.plan.stride)[: self.count, :-1, :actions]
+
+
+def _aligned(count: int, kind: np.dtype) -> np.ndarray:
+    """Zeroed records that start on a cache line, where SIMD loads are fastest."""
+    memory = np.zeros(count * kind.itemsize + 64, dtype=np.uint8)
+    skip = -memory.ctypes.data % 64
+    return memory[skip : skip + count * kind.itemsize].view(kind)

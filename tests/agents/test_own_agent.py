@@ -1,0 +1,331 @@
+"""A user's `TabularAgent`: compiled as it is written, and told where its mistakes are."""
+
+import inspect
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass, field
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from committed_agents import CommittedQ, Decay, StochasticPolicy, TabularAgent, train
+from committed_gym.wrappers import Commit
+from helpers import endless_env, ignore, make, opaque
+
+both_paths = pytest.mark.parametrize("path", [lambda env: env, opaque], ids=["compiled", "stepped"])
+FADE = 0.5
+
+
+@dataclass(frozen=True)
+class MyQ(TabularAgent):
+    step_size: float = 0.1
+    epsilon: float = 0.1
+
+    def act(self, tables, observation, now):
+        if now.random() < self.epsilon:
+            return int(now.random() * tables.q.shape[1])
+        return tables.q[observation].argmax()
+
+    def update(self, tables, observation, action, reward, following, now):
+        future = 0.0 if now.terminated else now.discount * tables.q[following].max()
+        error = reward + future - tables.q[observation, action]
+        tables.q[observation, action] += self.step_size * error
+
+
+def faded(traces, by=FADE):
+    return traces * by
+
+
+@dataclass(frozen=True)
+class Elaborate(MyQ):
+    """Helpers, `super()`, a property, constants of all kinds, numbers, and allocations."""
+
+    rate: Decay = field(default_factory=lambda: Decay(0.5, 0.1))
+    mode: str = "traces"
+    bonus: np.ndarray | None = None
+    weights: np.ndarray = field(default_factory=lambda: np.array([1.0, 2.0]))
+
+    @property
+    def twice(self):
+        return 2 * self.epsilon
+
+    def tables(self, observations, actions):
+        more = {"e": np.zeros((observations, actions)), "visits": np.zeros(observations, int)}
+        return super().tables(observations, actions) | more | {"total": 0.0, "draws": 0}
+
+    def act(self, tables, observation, now):
+        for _ in range(11):
+            tables.total += now.random()
+        return 1 if now.random() < self.twice else MyQ.act(self, tables, observation, now)
+
+    def update(self, tables, observation, action, reward, following, now):
+        if self.bonus is not None:
+            reward += self.bonus[observation]
+        if sys.version_info < (3, 12):  # numba cannot read later versions' super()
+            super().update(tables, observation, action, reward, following, now)
+        tables.visits[observation] += 1
+        if self.mode == "traces":
+            tables.e[:] = faded(tables.e)
+            tables.e *= self.share(tables, observation)
+            tables.e[observation, action] = self.weights[action] + np.min(tables.q[following])
+            tables.q[0, 0] += now.value(self.rate) * tables.e[0, 1] / (1 + tables.total)
+
+    def share(self, tables, observation):
+        return 1 / tables.visits[observation]
+
+
+if sys.version_info >= (3, 12):
+    del Elaborate.update
+
+
+@pytest.mark.parametrize("agent", [MyQ(), Elaborate()], ids=["plain", "elaborate"])
+def test_both_paths_give_one_table_on_a_deterministic_model(agent, capsys):
+    env = make("Corridor", length=4, horizon=7, discount=0.9)
+    compiled, stepped = (train(agent, e, 600, [0, 2**63 - 1]) for e in (env, opaque(env)))
+    assert (compiled.episodes, capsys.readouterr().err) == (None, "")
+    assert np.array_equal(compiled.q, stepped.q[:, :-1])
+    assert not np.array_equal(*compiled.q)
+
+
+def test_a_seed_depends_on_nothing_else():
+    env = make("TMaze", length=2)
+    together = train(MyQ(), env, 500, 9, workers=2)
+    alone = train(MyQ(), env, 500, [7], checkpoints=[500], workers=1)
+    assert np.array_equal(together.q[7], alone.q[0])
+
+
+class Diary(TabularAgent):
+    """Writes what `now` says into its table, which then is no policy that anyone would want."""
+
+    def tables(self, observations, actions):
+        return {"log": np.zeros((7, 7)), "line": 0, "noise": np.random.rand()}  # noqa: NPY002
+
+    def act(self, tables, observation, now):
+        tables.log[tables.line, 0] = now.progress
+        return 0
+
+    def update(self, tables, observation, action, reward, following, now):
+        row = tables.log[tables.line]
+        row[1], row[2], row[3] = now.progress, now.first, now.terminated
+        row[4], row[5], row[6] = now.truncated, now.discount, now.horizon
+        tables.line += 1
+
+    def policy(self, tables):
+        self.seen[:] = tables.log.copy(), tables.noise
+        return StochasticPolicy([[1.0]])
+
+    seen = []  # noqa: RUF012
+
+
+def test_what_now_says_and_that_tables_may_draw_from_numpy():
+    t, noises = np.arange(7), []
+    for path in (lambda env: env), opaque:
+        train(Diary(), path(endless_env(discount=0.5, horizon=3)), 7, [4])
+        columns = t / 7, (t + 1) / 7, t % 3 == 0, 0 * t, t % 3 == 2, 0 * t + 0.5, 0 * t + 3
+        assert np.array_equal(Diary.seen[0], np.transpose(columns))
+        noises.append(Diary.seen[1])
+    assert noises[0] == noises[1]
+
+
+def test_progress_counts_the_innermost_steps_and_the_horizon_is_the_one_seen():
+    class Hall(gym.Env):
+        observation_space, action_space = gym.spaces.Discrete(2), gym.spaces.Discrete(1)
+
+        def reset(self, *, seed=None, options=None):
+            self.t = 0
+            return 0, {}
+
+        def step(self, action):
+            self.t += 1
+            return self.t // 5 % 2, 0.0, False, self.t == 15, {}
+
+    Diary().learn(Commit(Hall()), steps=20, seed=0, report=ignore)
+    assert Diary.seen[0][:5, 1].tolist() == [0.25, 0.5, 0.75, 1, 0]
+    assert Diary.seen[0][:4, 6].tolist() == [1000, 1000, 15, 15]
+
+
+class LateIndex(MyQ):
+    def update(self, tables, observation, action, reward, following, now):
+        if now.step == 40:
+            tables.q[observation, action + 2] = 1.0  # here
+
+
+class LateAction(MyQ):
+    def act(self, tables, observation, now):
+        if now.step == 40:
+            return -1  # here
+        return 0
+
+
+class FloatAction(MyQ):
+    def act(self, tables, observation, now):
+        return now.random() * 2  # here
+
+
+class WrongName(MyQ):
+    def act(self, tables, observation, now):
+        return tables.Q[observation].argmax()  # here
+
+
+class WrongSetting(MyQ):
+    def act(self, tables, observation, now):
+        return int(self.epsilom)  # here
+
+
+class ListTable(MyQ):
+    def tables(self, observations, actions):
+        return {"q": [[0.0] * actions] * observations}  # here
+
+
+class WholeTable(MyQ):
+    def tables(self, observations, actions):
+        return {"q": np.zeros((observations, actions), int)}  # here
+
+
+class TurnedTable(MyQ):
+    def tables(self, observations, actions):
+        return {"q": np.zeros((actions, observations))}  # here
+
+
+class Fraction(MyQ):
+    def tables(self, observations, actions):
+        return super().tables(observations, actions) | {"n": np.zeros(1, int)}
+
+    def update(self, tables, observation, action, reward, following, now):
+        tables.n[0] = now.progress  # here
+
+
+class NoNow(MyQ):
+    def act(self, tables, observation):  # here
+        return 0
+
+
+class Misspelt(TabularAgent):
+    act = MyQ.act
+
+    def updates(self, tables, observation, action, reward, following, now):  # here
+        pass
+
+
+class NoPolicy(MyQ):
+    def policy(self, tables):
+        return tables.q  # here
+
+
+@both_paths
+@pytest.mark.parametrize(
+    ("agent", "error"),
+    [
+        (LateIndex, IndexError),
+        (LateAction, IndexError),
+        (WrongName, AttributeError),
+        (WrongSetting, AttributeError),
+        *((agent, TypeError) for agent in (FloatAction, ListTable, WholeTable, TurnedTable)),
+        *((agent, TypeError) for agent in (Fraction, NoNow, Misspelt, NoPolicy)),
+    ],
+)
+def test_a_mistake_is_shown_at_its_line(agent, error, path):
+    lines, first = inspect.getsourcelines(agent)
+    line = first + next(i for i, text in enumerate(lines) if "# here" in text)
+    with pytest.raises(error, match=f"test_own_agent.py, line {line}:"):
+        train(agent(), path(make("Corridor")), 100, 3)
+
+
+def test_an_operand_of_the_wrong_shape_is_an_error():
+    class Wide(MyQ):
+        def update(self, tables, observation, action, reward, following, now):
+            tables.q[observation] += tables.q[:, 0]
+
+    with pytest.raises(ValueError, match="broadcast"):
+        train(Wide(), "Corridor", 10)
+
+
+class Dictionary(MyQ):
+    def act(self, tables, observation, now):
+        return int(np.ma.argmax(tables.q[observation]))  # here
+
+
+class OwnDice(MyQ):
+    def act(self, tables, observation, now):
+        return np.random.randint(2)  # here  # noqa: NPY002
+
+
+class Counter(MyQ):
+    def tables(self, observations, actions):
+        return super().tables(observations, actions) | {"total": 0}
+
+    def act(self, tables, observation, now):
+        tables.total += 0.5  # here
+        return int(tables.total) % 2
+
+
+@pytest.mark.parametrize("agent", [Dictionary, OwnDice, Counter])
+def test_what_numba_refuses_runs_uncompiled_with_one_line(agent, capsys):
+    lines, first = inspect.getsourcelines(agent)
+    line = first + next(i for i, text in enumerate(lines) if "# here" in text)
+    env = make("Corridor", length=3)
+    tables = [train(agent(), path, 200, 2).q[:, :2] for path in (env, opaque(env))]
+    assert np.array_equal(*tables)
+    (said,) = capsys.readouterr().err.splitlines()
+    assert said.startswith(f"{agent.__name__} runs uncompiled")
+    assert f"test_own_agent.py, line {line}: " in said
+
+
+def test_a_subclass_of_a_built_in_learner_gets_its_own_behaviour():
+    class Left(CommittedQ):
+        def act(self, tables, observation, now):
+            return 0
+
+    class Idle(CommittedQ):
+        def learn(self, env, *, steps, seed, report):
+            return StochasticPolicy([[0, 1], [0, 1]])
+
+    assert train(Left(), "Corridor", 2000).q[0].tolist() == [[pytest.approx(-1), 0], [0, 0]]
+    assert train(Idle(), "Corridor", 10, checkpoints=[10]).returns.item() == 0
+
+
+def pay(reward):
+    return reward * FADE
+
+
+class Paid(MyQ):
+    def update(self, tables, observation, action, reward, following, now):
+        tables.q[observation, action] = pay(reward)
+
+
+def test_an_edited_constant_or_helper_is_never_stale(monkeypatch):
+    module, env = sys.modules[pay.__module__], endless_env(reward=4)
+    assert train(Paid(), env, 1).q.item() == 2
+    monkeypatch.setattr(module, "FADE", 0.25)
+    assert train(Paid(), env, 1).q.item() == 1
+    monkeypatch.setattr(module, "pay", lambda reward: -reward)
+    assert train(Paid(), env, 1).q.item() == -4
+
+
+def test_a_script_gives_the_same_numbers_without_numba_and_notices_an_edited_file(tmp_path):
+    script = textwrap.dedent("""
+        import numpy as np
+        from committed_agents import TabularAgent, train
+        import knobs
+        class Mine(TabularAgent):
+            def act(self, tables, observation, now):
+                return int(now.random() * 4)
+            def update(self, tables, observation, action, reward, following, now):
+                tables.q[observation, action] += knobs.SCALE * reward
+        from committed_agents.tabular.engine import engine_for
+        from committed_agents.tabular.start import Start
+        import gymnasium as gym
+        batch = engine_for(Start(Mine(), gym.make("committed_gym/TMaze-v0"), 300), 2).batch(np.arange(2))
+        batch.advance(300)
+        print(batch.q().sum())
+    """)  # noqa: E501
+
+    def total(scale, **variables):
+        (tmp_path / "knobs.py").write_text(f"SCALE = {scale}\n")
+        command, outer = [sys.executable, "-B", "-c", script], os.environ | variables
+        return float(subprocess.check_output(command, cwd=tmp_path, env=outer))
+
+    assert 4 * total(1.0) == 2 * total(2.0) == total(4.0, NUMBA_DISABLE_JIT="1") != 0
