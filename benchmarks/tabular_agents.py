@@ -1,28 +1,144 @@
-"""Runs tabular_agents.toml, and writes its table into docs/tabular-agents.md."""
+"""The tables of docs/tabular-agents.md: `python benchmarks/tabular_agents.py [FOLDER]`.
 
-import re
+FOLDER may hold the six classic .POMDP files that are named below. They are not part of the project.
+"""
+
+import sys
 from pathlib import Path
 
-from committed_agents import load_sweep, report, sweep
-from committed_gym._support import terminal
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 
-out, page = Path("results/tabular_agents"), Path(__file__).parents[1] / "docs/tabular-agents.md"
-sweep(Path(__file__).with_suffix(".toml"), out)
-runs, rows = load_sweep(out), {}
-for row in report(out).summary:
-    best = runs[row["env"], row["agent"]].best
-    cells = rows.setdefault(
-        row["env"], {"best reactive": "" if best is None else f"{round(best, 9) + 0:.3g}"}
+import committed_agents as agents
+from committed_gym import Model, ModelEnv, StochasticPolicy, model_of
+from committed_gym.wrappers import ChangeMemory, WindowMemory, WritableMemory
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from random_models import random_model
+
+# Tuning used seeds below 1,000.
+STEPS, SEEDS = 200_000, range(1000, 1030)
+FILES = "1d.pomdp", "4x3.pomdp", "cheese.pomdp", "network.pomdp", "tiger.pomdp", "tmaze5.POMDP"
+AGENTS = {
+    "Committed Q(λ)": agents.CommittedQLambda(),
+    "Committed Q": agents.CommittedQ(),
+    "regular Q": agents.RegularQ(),
+    "Sarsa(λ)": agents.SarsaLambda(),
+    "REINFORCE": agents.Reinforce(),
+}
+
+
+def ours(name, **arguments):
+    return gym.make(f"committed_gym/{name}-v0", **arguments)
+
+
+def toy(name, features=None, **arguments):
+    return ModelEnv(Model.from_env(gym.make(name, **arguments), features, discount=0.99))
+
+
+def random_tasks(seeds, *sizes):
+    return {
+        f"random model {seed}": ModelEnv(random_model(seed, *sizes, discount=0.95, ending=0.05))
+        for seed in seeds
+    }
+
+
+def tuning_tasks(folder):
+    names = "Corridor TwoEntranceCorridor Fig2Gadget Fig4Gadget Fig6Gadget TMaze MemoryTMaze Maze"
+    tasks = {name: ours(name) for name in [*names.split(), "SuttonMaze"]} | {
+        "Corridor, length 100": ours("Corridor", length=100),
+        "Corridor, length 20, γ = 0.9": ours("Corridor", length=20, discount=0.9),
+        "MemoryTMaze, length 100": ours("MemoryTMaze", length=100),
+        "TMaze, change memory": ChangeMemory(ours("TMaze"), 3),
+        "CheeseMaze, γ = 0.95": ours("CheeseMaze", discount=0.95),
+        "FrozenLake": toy("FrozenLake-v1"),
+        "FrozenLake by rows": toy("FrozenLake-v1", lambda state: state // 4),
+        "FrozenLake by columns": toy("FrozenLake-v1", lambda state: state % 4),
+        "FrozenLake 8×8": toy("FrozenLake8x8-v1"),
+        "FrozenLake 8×8, not slippery": toy("FrozenLake8x8-v1", is_slippery=False),
+        "CliffWalking": toy("CliffWalking-v1"),
+        "CliffWalking, slippery": toy("CliffWalking-v1", is_slippery=True),
+        "Taxi": toy("Taxi-v4"),
+    }
+    files = {name: ModelEnv(Model.from_pomdp(Path(folder, name))) for name in FILES * bool(folder)}
+    return tasks | random_tasks(range(3), 20, 6, 3) | files
+
+
+def unseen_tasks():
+    lakes = {
+        f"FrozenLake, random {size}×{size} map": toy(
+            "FrozenLake-v1", desc=generate_random_map(size, 0.85, seed=size)
+        )
+        for size in (5, 6, 7)
+    }
+    return (
+        lakes
+        | random_tasks(range(10, 14), 40, 8, 4)
+        | {
+            "Taxi in the rain": toy("Taxi-v4", is_rainy=True),
+            "FrozenLake 8×8 by rows": toy("FrozenLake8x8-v1", lambda state: state // 8),
+            "CliffWalking by pairs of columns": toy("CliffWalking-v1", lambda state: state // 2),
+            "TwoEntranceCorridor, length 300": ours("TwoEntranceCorridor", length=300),
+            "SuttonMaze, γ = 0.9": ours("SuttonMaze", discount=0.9),
+            "CheeseMaze, window of 2": WindowMemory(ours("CheeseMaze"), 2),
+            "Tiger, window of 2": WindowMemory(ours("Tiger"), 2),
+            "LoadUnload, writable memory": WritableMemory(ours("LoadUnload"), 2),
+            "HeavenHell, change memory": ChangeMemory(ours("HeavenHell"), 3),
+            "RepeatPrevious, window of 3": WindowMemory(ours("RepeatPrevious", delay=2), 3),
+            "PartPainting, window of 2": WindowMemory(ours("PartPainting"), 2),
+            "Shuttle": ours("Shuttle"),
+            "MachineRepair": ours("MachineRepair"),
+            "Hallway": ours("Hallway"),
+        }
     )
-    optimal = f", {row['optimal']:.0%}" if "optimal" in row else ""
-    cells[row["agent"]] = (
-        terminal.interval(row, "mean", ".4g" if row["mean"] < -100 else ".3g") + optimal
+
+
+def scores(env):
+    """Each agent's mean on a scale from uniform play to the best table, if that is clearly better."""
+    model = model_of(env)
+    uniform = StochasticPolicy(np.full((model.n_features, model.n_actions), 1 / model.n_actions))
+    floor, best = agents.score(uniform, env), agents.train(agents.RegularQ(), env, 1).best
+    if best is None or best - floor < 0.05 * abs(best):
+        return None
+    runs = (agents.train(a, env, STEPS, SEEDS, checkpoints=[STEPS]) for a in AGENTS.values())
+    return [np.clip((run.returns - floor) / (best - floor), 0, 1).mean() for run in runs]
+
+
+def show(title, tasks):
+    found = {name: scores(env) for name, env in tasks.items()}
+    rows = {name: row for name, row in found.items() if row is not None}
+    table = np.array(list(rows.values()))
+    print(f"\n| {title} | {' | '.join(AGENTS)} |\n{'| --- ' * (len(AGENTS) + 1)}|")
+    for name, row in (rows | {f"**mean of {len(rows)}**": table.mean(axis=0)}).items():
+        print(f"| {name} | {' | '.join(f'{score:.2f}' for score in row)} |")
+    print("\nLeft out:", [name for name in found if name not in rows], flush=True)
+
+
+def steps_until_optimal(agent, length):
+    """When 95% of the seeds are optimal in the memory T-maze, and stay so."""
+    checkpoints = range(2500, STEPS + 1, 2500)
+    run = agents.train(
+        agent, ours("MemoryTMaze", length=length), STEPS, range(1000, 1200), checkpoints=checkpoints
     )
-lines = [
-    ["env", *cells],
-    ["---"] * (len(cells) + 1),
-    *([env, *row.values()] for env, row in rows.items()),
-]
-table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
-page.write_text(re.sub(r"(^\|.*\n)+", table, page.read_text("utf-8"), count=1, flags=re.M), "utf-8")
-print(table)
+    stays = np.logical_and.accumulate(run.optimal.mean(axis=0)[::-1] >= 0.95)[::-1]
+    return run.steps[stays][:1]
+
+
+if __name__ == "__main__":
+    show("tasks that it was tuned on", tuning_tasks(sys.argv[1] if sys.argv[1:] else None))
+    show("tasks that it was not", unseen_tasks())
+    learner = agents.CommittedQLambda()
+    for agent in learner, agents.CommittedQ():
+        print(f"Memory T-maze of 1,000, {type(agent).__name__}:", steps_until_optimal(agent, 1000))
+    for length in 10, 100, 1000:
+        checkpoints = [50_000, 200_000, 1_000_000, 2_000_000]
+        env = ours("Corridor", length=length)
+        for agent in learner, agents.CommittedQ():
+            run = agents.train(agent, env, 2_000_000, range(1000, 1100), checkpoints=checkpoints)
+            print(f"Corridor of {length}, {type(agent).__name__}:", run.optimal.mean(axis=0))
+    env = WritableMemory(ours("TMaze", length=10), 2)
+    run = agents.train(learner, env, 2_000_000, range(1000, 1100), checkpoints=[200_000, 2_000_000])
+    print("T-maze, writable memory, share above 2.8:", (run.returns >= 2.8).mean(axis=0))
+    run = agents.train(agents.Reinforce(), "ShortCorridor", STEPS, range(1000, 1100))
+    print("ShortCorridor, REINFORCE:", run.returns[:, -1].mean(), run.returns[:, -1].min())

@@ -1,10 +1,15 @@
 """The whole `train` call, for each step of each seed, beside plain numba loops."""
 
+import json
+import os
+from pathlib import Path
+from unittest import mock
+
 from committed_agents import CommittedQ, RegularQ, train
+from committed_agents.tabular.lanes import trainer
 from committed_gym import ModelEnv, model_of
-from random_models import random_model
 from timings import plain_loops
-from timings.clock import make, megabytes, python, row, versus
+from timings.clock import make, megabytes, once, python, row, side_by_side, versus
 
 PEAK = """
 from committed_agents import CommittedQ, train
@@ -13,19 +18,36 @@ print(1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 
 
+CPUS = {"haswell": "AVX2", "generic": "a generic CPU"}
+
+
+def on_the_corridor(agent, seeds=2048, steps=50_000):
+    """Our time for a step, and the plain loop's."""
+    times = side_by_side(
+        lambda: train(agent, make("Corridor"), steps, seeds, workers=1),
+        lambda: plain_loops.corridor(10, agent.committed, seeds, steps),
+    )
+    return [time / (seeds * steps) for time in times]
+
+
 def rows():
+    from random_models import random_model  # which the other CPUs' processes cannot find
+
     corridor, agents = make("Corridor"), {"committed": CommittedQ(), "regular": RegularQ()}
 
     def ours(agent=agents["committed"], env=corridor, steps=50_000, seeds=2048, workers=1, **more):
         return lambda: train(agent, env, steps, seeds, workers=workers, **more)
 
     for name, agent in agents.items():
-        plain = lambda agent=agent: plain_loops.corridor(10, agent.committed, 2048, 50_000)  # noqa: E731
-        yield versus(
-            f"corridor, 2,048 seeds, {name}", ours(agent), "corridor loop", plain, 2048 * 50_000
-        )
+        lanes, loop = on_the_corridor(agent)
+        yield row(f"corridor, 2,048 seeds, {name}", lanes, "corridor loop", loop)
+    for cpu in CPUS:
+        chosen = os.environ | {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": ""}
+        times = python("-m", "timings.training", env=chosen, cwd=Path(__file__).parents[1]).stdout
+        for name, (lanes, loop) in zip(agents, json.loads(times), strict=True):
+            yield row(f"the same for {CPUS[cpu]}, {name}", lanes, "corridor loop", loop)
     yield versus(
-        "the same on two threads", ours(workers=2), "one thread", ours(), 2048 * 50_000, 15
+        "committed, on two threads", ours(workers=2), "one thread", ours(), 2048 * 50_000, 15
     )
     long = make("Corridor", length=10_000)
     yield versus("corridor of 10,000", ours(env=long), "corridor of 10", ours(), 2048 * 50_000)
@@ -57,6 +79,16 @@ def rows():
                 steps * seeds,
                 3,
             )
+    for what, (env, steps, seeds) in list(cases.items())[:6]:
+        with mock.patch.object(trainer, "WORTH_COMPILING", 10**18):
+            by_class = min(once(ours(agents["committed"], env, steps, seeds)) for _ in range(2))
+        lanes = min(once(ours(agents["committed"], env, steps, seeds)) for _ in range(2))
+        each = steps * seeds
+        yield row(f"{what}, committed", lanes / each, "compiled class", by_class / each)
     yield row(
         "peak memory, 100,000 seeds", int(python("-c", PEAK).stdout), "target", 5e8, megabytes
     )
+
+
+if __name__ == "__main__":
+    print(json.dumps([on_the_corridor(agent) for agent in (CommittedQ(), RegularQ())]))

@@ -64,8 +64,7 @@ class Elaborate(MyQ):
     def update(self, tables, observation, action, reward, following, now):
         if self.bonus is not None:
             reward += self.bonus[observation]
-        if sys.version_info < (3, 12):  # numba cannot read later versions' super()
-            super().update(tables, observation, action, reward, following, now)
+        super().update(tables, observation, action, reward, following, now)
         tables.visits[observation] += 1
         if self.mode == "traces":
             tables.e[:] = faded(tables.e)
@@ -77,15 +76,15 @@ class Elaborate(MyQ):
         return 1 / tables.visits[observation]
 
 
-if sys.version_info >= (3, 12):
-    del Elaborate.update
+readable = pytest.mark.skipif(sys.version_info >= (3, 12), reason="numba cannot read its super()")
 
 
-@pytest.mark.parametrize("agent", [MyQ(), Elaborate()], ids=["plain", "elaborate"])
+@pytest.mark.parametrize("agent", [MyQ(), pytest.param(Elaborate(), marks=readable)])
 def test_both_paths_give_one_table_on_a_deterministic_model(agent, capsys):
     env = make("Corridor", length=4, horizon=7, discount=0.9)
     compiled, stepped = (train(agent, e, 600, [0, 2**63 - 1]) for e in (env, opaque(env)))
-    assert (compiled.episodes, capsys.readouterr().err) == (None, "")
+    assert capsys.readouterr().err == ""
+    assert compiled.episodes is None
     assert np.array_equal(compiled.q, stepped.q[:, :-1])
     assert not np.array_equal(*compiled.q)
 
@@ -243,7 +242,7 @@ def test_an_operand_of_the_wrong_shape_is_an_error():
         train(Wide(), "Corridor", 10)
 
 
-class Dictionary(MyQ):
+class Masked(MyQ):
     def act(self, tables, observation, now):
         return int(np.ma.argmax(tables.q[observation]))  # here
 
@@ -262,7 +261,7 @@ class Counter(MyQ):
         return int(tables.total) % 2
 
 
-@pytest.mark.parametrize("agent", [Dictionary, OwnDice, Counter])
+@pytest.mark.parametrize("agent", [Masked, OwnDice, Counter])
 def test_what_numba_refuses_runs_uncompiled_with_one_line(agent, capsys):
     lines, first = inspect.getsourcelines(agent)
     line = first + next(i for i, text in enumerate(lines) if "# here" in text)

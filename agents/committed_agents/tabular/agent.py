@@ -1,5 +1,6 @@
 """`TabularAgent`: a learner as three short methods, and the Gymnasium loop that defines them."""
 
+import difflib
 import inspect
 from collections.abc import Sequence
 from typing import Any, SupportsIndex
@@ -160,7 +161,7 @@ def checked_entries(agent: TabularAgent, shape: tuple[int, int]) -> Entries:
     entries = agent.tables(*shape)
     fault = fault_in(entries)
     if fault is None and type(agent).policy is TabularAgent.policy:
-        q = entries.get("q")
+        q: Any = entries.get("q")
         if np.shape(q) not in (shape, (shape[0] - 1, shape[1])) or np.result_type(q).kind != "f":
             found = "none" if q is None else f"{np.result_type(q)} of shape {np.shape(q)}"
             fault = (
@@ -205,15 +206,10 @@ def _check_method(agent: TabularAgent, name: str) -> None:
     names = list(inspect.signature(base).parameters)
     wanted = f"{type(agent).__name__} needs a method {name}({', '.join(names)})"
     if name in ("act", "update") and getattr(type(agent), name) is base:
-        own = [f for f in vars(type(agent)).values() if inspect.isfunction(f)]
-        by_name = {f.__name__: f.__code__ for f in own if not hasattr(TabularAgent, f.__name__)}
-        hint = checks.suggestion(name, by_name)
-        near = [code for key, code in by_name.items() if repr(key) in hint]
-        found = [f", not {mistakes.place(c.co_filename, c.co_firstlineno)}" for c in near]
-        raise TypeError(wanted + "".join(found))
+        own = {key: f for key, f in vars(type(agent)).items() if not hasattr(TabularAgent, key)}
+        near = [own[key] for key in difflib.get_close_matches(name, own, n=1)]
+        raise TypeError(wanted + "".join(f", not {mistakes.defined_at(f)}" for f in near))
     try:
         inspect.signature(method).bind(*names[1:])
     except TypeError:
-        code = getattr(method, "__code__", None)
-        where = code and mistakes.place(code.co_filename, code.co_firstlineno)
-        raise TypeError(f"{wanted}, not {where or repr(method)}") from None
+        raise TypeError(f"{wanted}, not {mistakes.defined_at(method)}") from None

@@ -21,9 +21,17 @@ SETTLING = 5.0
 DETOUR = 0.2
 
 # For each pair: Q, its errors' changes of sign and last sign, and whether it was met on no detour.
-_PAIR = {"q": float, "flips": float, "sign": np.int8, "direct": bool}
+_PAIR: Entries = {"q": float, "flips": float, "sign": np.int8, "direct": bool}
 # For each recent hold: its pair, where it led, its reward and discount, and how it came about.
-_HOLD = {"z": int, "u": int, "next_z": int, "r": float, "gamma": float, "greedy": bool, "off": bool}
+_HOLD: Entries = {
+    "z": int,
+    "u": int,
+    "next_z": int,
+    "r": float,
+    "gamma": float,
+    "greedy": bool,
+    "off": bool,
+}
 
 
 @dataclass(frozen=True)

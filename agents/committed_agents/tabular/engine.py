@@ -38,4 +38,6 @@ def engine_for(start: Start, seeds: int) -> Engine | None:
         trainer = lanes.Trainer(start, seeds)
         return Engine(functools.partial(lanes.Lanes, trainer), trainer.plan.width)
     program, settings = program_for(start.agent, start.entries)
-    return program and Engine(functools.partial(Compiled, start, program, settings))
+    if program is None:
+        return None
+    return Engine(functools.partial(Compiled, start, program, settings))

@@ -31,6 +31,12 @@ def place(file: str, line: int) -> str:
     return f"{file}, line {line}" + (f": {text}" if text else "")
 
 
+def defined_at(method: Any) -> str:
+    """The place of a method's `def`."""
+    code = getattr(method, "__code__", None)
+    return repr(method) if code is None else place(code.co_filename, code.co_firstlineno)
+
+
 def returned_at(method: Any, *arguments: Any) -> str:
     """The place from which a method returns. It is called again to find out."""
     if (code := getattr(method, "__code__", None)) is None:

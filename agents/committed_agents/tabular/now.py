@@ -3,10 +3,11 @@
 import numpy as np
 
 from committed_agents._support import streams
-from committed_agents.tabular.schedules import Schedule, curve_of, value_at
+from committed_agents.tabular.schedules import Curve, Schedule, curve_of, value_at
 
 # NumPy hashes this many words for each of this many steps at once. A word gives two numbers.
-_WORDS, _STEPS = 4, 256
+_WORDS, _STEPS = 2, 512
+_CURVES = 16
 
 
 class Now:
@@ -25,7 +26,7 @@ class Now:
 
     __slots__ = (
         *("first", "terminated", "truncated", "step", "progress", "discount", "horizon"),
-        *("_key", "_steps", "_turn", "_draws", "_block", "_ready"),
+        *("_key", "_steps", "_turn", "_draws", "_curves", "_ready"),
     )
 
     def __init__(self, seed: int, steps: int, discount: float, horizon: int) -> None:
@@ -33,26 +34,46 @@ class Now:
         self.step, self.progress, self.discount, self.horizon = 0, 0.0, float(discount), horizon
         self._key, self._steps = streams.keys_of([seed]), steps
         # The draws are numbered by the agent's turn, and by their order within the turn.
-        self._turn, self._draws, self._block = 0, 0, -1
-        self._ready: list[list[float]] = []
+        self._turn, self._draws = 0, 0
+        self._ready: dict[int, list[float]] = {}
+        self._curves: dict[int, tuple[Curve, Schedule]] = {}
 
     def random(self) -> float:
-        """A uniform number from 0 up to 1, from the seed's own stream."""
-        block, row = divmod(self._turn, _STEPS)
-        if block != self._block:
-            self._block, self._ready = block, self._uniforms(block * _STEPS, _STEPS, _WORDS)
-        numbers, draw = self._ready[row], self._draws
-        if draw >= len(numbers):
-            numbers = self._ready[row] = self._uniforms(self._turn, 1, 4 * draw)[0]
+        """Draw from the seed's own stream, which is the same compiled or not.
+
+        Returns:
+            A uniform number from 0 up to, but without, 1.
+        """
+        draw = self._draws
         self._draws = draw + 1
-        return numbers[draw]
+        try:
+            return self._ready[self._turn][draw]
+        except KeyError:
+            self._ready = dict(enumerate(self._uniforms(_STEPS, _WORDS), self._turn))
+        except IndexError:
+            self._ready[self._turn] = self._uniforms(1, 4 * draw)[0]
+        return self._ready[self._turn][draw]
 
     def value(self, schedule: Schedule) -> float:
-        """The present value of a setting that is a number, a `Decay` or a `PowerDecay`."""
-        return value_at(curve_of(schedule, self._steps), self.step)
+        """Read a setting that may change over the run.
 
-    def _uniforms(self, first: int, turns: int, words: int) -> list[list[float]]:
-        turn = np.arange(first, first + turns + 1)[:, None]  # np.uint64 unwraps a lone number
+        Args:
+            schedule: A number, a `Decay` or a `PowerDecay`.
+
+        Returns:
+            Its value after `step` steps.
+        """
+        # Each entry keeps its schedule alive, so that no other object can get the same id.
+        if (known := self._curves.get(id(schedule))) is None:
+            known = curve_of(schedule, self._steps), schedule
+            if len(self._curves) < _CURVES:
+                self._curves[id(schedule)] = known
+        return value_at(known[0], self.step)
+
+    def _uniforms(self, turns: int, words: int) -> list[list[float]]:
+        turn = np.arange(self._turn, self._turn + turns + 1)[
+            :, None
+        ]  # np.uint64 unwraps a lone number
         bits = streams.step_word(self._key, turn, np.arange(words))[:turns]
         halves = np.stack([streams.high(bits), streams.low(bits)], axis=-1)
         return halves.reshape(turns, -1).tolist()  # type: ignore[no-any-return]

@@ -67,7 +67,7 @@ def curve_of(schedule: Schedule, steps: int) -> Curve:
 def value_at(curve: Curve, step: int) -> float:
     """A schedule's value after `step` steps."""
     base = curve[1] + curve[2] * step
-    return curve[0] / (base if curve[3] == 1.0 else base ** curve[3])  # type: ignore[no-any-return]
+    return curve[0] / (base if curve[3] == 1.0 else base ** curve[3])
 
 
 def check_schedule(name: str, schedule: Schedule) -> None:

@@ -68,7 +68,9 @@ class Start:
             with mistakes.pointing(self.agent), seeded:
                 entries = self.agent.tables(*self.shape)
             for name, stack in stacks.items():
-                if np.shape(entries.get(name)) != stack.shape[1:] or len(entries) != len(stacks):
+                if np.shape(entries.get(name, ())) != stack.shape[1:] or len(entries) != len(
+                    stacks
+                ):
                     where = mistakes.returned_at(self.agent.tables, *self.shape)
                     raise ValueError(f"all seeds need tables of the same shapes ({where})")
                 stack[index] = entries[name]

@@ -82,6 +82,10 @@ class Compiled:
             plain.advance(step)
         except Exception as natural:
             error = natural
+        else:  # in a helper that the user compiled, which Python calls with no bounds checks
+            agent = self.start.agent
+            places = (mistakes.defined_at(method) for method in (agent.act, agent.update))
+            error.args = (f"{error}, below {' or '.join(places)}",)
         error.add_note(f"It happened in seed {seeds[0]}, at step {step}.")
         return error
 

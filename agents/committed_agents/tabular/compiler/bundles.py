@@ -5,17 +5,16 @@ they are inlined, LLVM keeps the attributes in registers. An array is its addres
 owns no memory, so its views need no reference counts, while a user's code may still allocate.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.typing import templates
 from numba.extending import (
-    intrinsic,
     lower_getattr_generic,
     lower_setattr_generic,
     models,
@@ -25,6 +24,8 @@ from numba.np.arrayobj import populate_array
 
 from committed_gym._support.checks import Ints
 
+#: numba's own stub counts the typing context among a caller's arguments.
+intrinsic: Callable[[Any], Any] = extending.intrinsic
 _WORD = ir.IntType(64)
 CURVE = types.UniTuple(types.float64, 4)
 
@@ -109,16 +110,16 @@ def storer(size: int) -> Any:
 
 
 @register_model(Bundle)
-class _Model(models.PrimitiveModel):  # type: ignore[misc]
+class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, bundle: Bundle) -> None:
-        super().__init__(manager, bundle, _WORD.as_pointer())
+        super().__init__(manager, bundle, _WORD.as_pointer())  # type: ignore[no-untyped-call]
 
 
 @templates.infer_getattr
 class _Attributes(templates.AttributeTemplate):
     key = Bundle
 
-    def generic_resolve(self, bundle: Bundle, name: str) -> Any:
+    def generic_resolve(self, bundle: Bundle, name: str) -> Any:  # type: ignore[override]
         return bundle.fields.get(name)
 
 

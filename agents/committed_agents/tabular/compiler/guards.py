@@ -8,9 +8,8 @@ from numba import types
 from numba.core import ir
 from numba.core.errors import TypingError
 from numba.core.ir_utils import get_definition, guard
-from numba.extending import intrinsic
 
-from committed_agents.tabular.compiler.bundles import Bundle
+from committed_agents.tabular.compiler.bundles import Bundle, intrinsic
 
 
 class Refusal(TypingError):
@@ -23,7 +22,7 @@ class Refusal(TypingError):
 def for_attribute(statement: Any, code: Any) -> list[Any]:
     """`tables.name = value`. After `tables.name += change`, an array is assigned to itself."""
     value = guard(get_definition, code, statement.value)
-    left = guard(get_definition, code, value.lhs) if _is(value, "inplace_binop") else None
+    left: Any = guard(get_definition, code, value.lhs) if _is(value, "inplace_binop") else None
     own = _is(left, "getattr") and left.attr == statement.attr
     setter = _setter(statement.attr, in_place=own)
     return _call(setter, statement, statement.target, statement.value)
@@ -67,7 +66,7 @@ def _setter(name: str, in_place: bool) -> Any:
             if in_place and value == kind:
                 return types.none(owner, value), _nothing
             raise Refusal(f"the array {name!r} is replaced. Write tables.{name}[:] = ... instead")
-        ranks = [types.Boolean, types.Integer, types.Float]
+        ranks: list[Any] = [types.Boolean, types.Integer, types.Float]
         given = next((rank for rank in ranks if isinstance(value, rank)), None)
         if given is None or ranks.index(given) > ranks.index(type(kind)):
             raise Refusal(f"tables.{name} starts as {kind}, and so cannot take {value}")
@@ -94,7 +93,7 @@ def _narrows(target: Any, value: Any) -> bool:
     return whole and isinstance(getattr(value, "dtype", value), types.Float)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _check_whole(context: Any, target: Any, value: Any) -> Any:
     def check(target: Any, value: Any) -> None:
         if np.any(np.asarray(np.trunc(value) != value)):
@@ -103,7 +102,7 @@ def _check_whole(context: Any, target: Any, value: Any) -> Any:
     return _checking(check if _narrows(target, value) else None, target, value)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _check_operands(context: Any, left: Any, right: Any) -> Any:
     def check(left: Any, right: Any) -> None:
         for axis in range(1, right.ndim + 1):

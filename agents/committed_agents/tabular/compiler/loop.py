@@ -42,16 +42,16 @@ def loop_with(load: Any, store: Any, act: Any, update: Any, draw: Any) -> Callab
                 now.first, now.terminated, now.truncated = walk.clock == 0, False, False
                 now.step, now.progress = step - 1, (step - 1) / now._steps
                 now._turn, now._draws = step, 0
-                action = act(agent, tables, walk.observation, now)
+                action = act(agent, tables, walk.observation, now) | 0  # which refuses a float
                 if not 0 <= action < world.actions:
                     raise IndexError("act returned no action")
 
-                taking = draw(world, walk.state * world.actions + int(action), now, False)
+                taking = draw(world, walk.state * world.actions + action, now, False)
                 reward, following = world.reward[taking], world.observation[taking]
                 now.step, now.progress = step, step / now._steps
                 now.terminated = following == world.terminal
                 now.truncated = walk.clock + 1 >= now.horizon and not now.terminated
-                update(agent, tables, walk.observation, int(action), reward, following, now)
+                update(agent, tables, walk.observation, action, reward, following, now)
 
                 walk.clock = 0 if now.terminated or now.truncated else walk.clock + 1
                 walk.state, walk.observation = world.next_state[taking], following

@@ -15,6 +15,7 @@ import numpy as np
 from numba import types
 from numba.core import compiler, ir
 from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.errors import NumbaError
 from numba.core.ir_utils import build_definitions, get_definition, guard
 from numba.core.untyped_passes import InlineClosureLikes
 
@@ -59,7 +60,7 @@ class Twins:
             copy = FunctionType(code, function.__globals__, None, function.__defaults__, closure)
             copy.__kwdefaults__, copy.__module__ = function.__kwdefaults__, __name__
             copy.__qualname__ = f"{function.__name__}_{self.key}_{len(twins)}"
-            twins[function] = numba.njit(
+            twins[function] = numba.njit(  # type: ignore[call-overload]
                 copy,
                 pipeline_class=type("Pipeline", (_Pipeline,), {"twins": self}),
                 boundscheck=function not in self.trusted,
@@ -107,7 +108,7 @@ class _ResolveMembers(FunctionPass):
 class _Bound(NamedTuple):
     """`receiver.method`."""
 
-    function: FunctionType
+    function: Any
     receiver: Any
 
 
@@ -131,6 +132,9 @@ class _Resolver:
             return guards.for_item(statement)
         if not isinstance(statement, ir.Assign):
             return [statement]
+        return self.assignment(statement)
+
+    def assignment(self, statement: Any) -> list[Any]:
         value, loc, operation = statement.value, statement.loc, getattr(statement.value, "op", None)
         if operation == "inplace_binop":
             return guards.for_operator(statement)
@@ -170,7 +174,14 @@ class _Resolver:
             return None
         if known is None or type(known) in (bool, int, float, str):
             return ir.Const(known, loc)
-        return ir.Const(None, loc) if _is_namespace(known) else ir.Global("constant", known, loc)
+        if _is_namespace(known):
+            return ir.Const(None, loc)
+        try:
+            self.state.typingctx.resolve_value_type(known)
+        except (ValueError, NumbaError):
+            what = getattr(known, "__name__", None) or f"a {type(known).__name__}"
+            raise guards.Refusal(f"numba does not know {what}", loc) from None
+        return ir.Global("constant", known, loc)
 
     def known(self, value: Any) -> Any:
         """The Python object, or the `Bundle`, for which a variable or an expression stands."""

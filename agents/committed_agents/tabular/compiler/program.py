@@ -12,13 +12,19 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 
 from committed_agents._support import streams
 from committed_agents.tabular import schedules
 from committed_agents.tabular.agent import TabularAgent
 from committed_agents.tabular.compiler import loop
-from committed_agents.tabular.compiler.bundles import CURVE, Bundle, kind_of, loader, storer
+from committed_agents.tabular.compiler.bundles import (
+    CURVE,
+    Bundle,
+    intrinsic,
+    kind_of,
+    loader,
+    storer,
+)
 from committed_agents.tabular.compiler.methods import Method, Twins
 from committed_agents.tabular.compiler.reach import Reach, plain, reach_of
 from committed_agents.tabular.mistakes import is_ours
@@ -40,7 +46,7 @@ def _value(now: Any, schedule: Any) -> float:
     return schedules.value_at(_curve(schedule), now.step)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _curve(context: Any, schedule: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         if schedule == CURVE:
@@ -84,7 +90,7 @@ class Program:
         self.act, update = (twins(settings.members[name].function) for name in ("act", "update"))
         parts = loader(bundles), storer(walk.size + tables.size), self.act, update
         self.loop: Any = jit(loop.loop_with(*parts, twins(loop.outcome)))  # type: ignore[arg-type]
-        self.loop.compile(_SIGNATURE)
+        self.loop.compile(_SIGNATURE)  # type: ignore[attr-defined]
 
 
 def program_for(agent: TabularAgent, entries: Entries) -> tuple[Program | None, Entries]:
@@ -167,7 +173,8 @@ def _source_hash(module: str) -> str:
 def _refusal(agent: TabularAgent, reach: Reach, error: Exception) -> str:
     """One line that says where and why, from numba's many."""
     text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
-    codes = [f.__code__ for f in reach.functions if not is_ours(f.__module__)]
+    functions = [plain(type(agent).act), plain(type(agent).update), *reach.functions]
+    codes = [f.__code__ for f in functions if f and not is_ours(f.__module__)]
     files = {Path(code.co_filename).name: code.co_filename for code in codes}
     # numba names the innermost place first.
     places = re.findall(r'File "(.+?)", line (\d+)| at (.+?) \((\d+)\)', text)

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, overload
+from numba.extending import overload
+
+from committed_agents.tabular.compiler.bundles import intrinsic
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _branch(context: Any) -> Any:
     """Does nothing, but keeps LLVM from turning the `if` around it into a conditional move."""
 
@@ -54,7 +56,8 @@ def _shortcut(general: Any, sign: int, finds_place: bool) -> Any:
             return place_in_row if finds_place else value_of_row
         return of_any
 
-    overload(of_any, jit_options={"forceinline": True, "boundscheck": True})(choose)
+    options: Any = {"forceinline": True, "boundscheck": True}
+    overload(of_any, jit_options=options)(choose)
     return of_any
 
 

@@ -69,7 +69,7 @@ class Job(NamedTuple):
     shift: np.int32
     start: np.int32
     terminal: np.int32
-    horizon: np.int32
+    horizon: Any
     discount: float
     for_ever: float
     step_size: Curve

@@ -5,7 +5,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+from committed_agents.tabular.compiler.bundles import intrinsic
 
 #: The most actions that a number has bits for.
 MAX_ACTIONS = 32
@@ -14,7 +15,7 @@ TIED = -1
 _WORD, _INDEX = ir.IntType(64), ir.IntType(32)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def negatives(context: Any, variable: Any) -> Any:
     """A number with a bit for each lane in which a variable is negative."""
 
@@ -25,7 +26,7 @@ def negatives(context: Any, variable: Any) -> Any:
     return types.uint64(variable), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def lowest(context: Any, bits: Any) -> Any:
     """The place of the lowest bit that is set."""
     return bits(bits), lambda _, builder, __, word: builder.cttz(word[0], cgutils.false_bit)
@@ -35,7 +36,7 @@ def counter(length: int) -> Any:
     """`count(values, first, bar)`: how many of `length` values from `first` on are up to `bar`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        row = _load(context, builder, signature.args[0], *arguments[:2], length)
+        row = _load(context, builder, signature.args[0], arguments[0], arguments[1], length)
         below = builder.fcmp_ordered("<=", row, _spread(builder, arguments[2], length))
         return builder.ctpop(_bits(builder, below))
 

@@ -13,7 +13,7 @@ from committed_gym._support.checks import Floats, Ints
 from committed_gym.policies import greedy
 
 # A job of fewer steps in all is over long before a loop of its own could be compiled.
-WORTH_COMPILING = 4 * 10**6
+WORTH_COMPILING = 10**7
 _NARROW = 16
 # Masks cost time in proportion to the table, and padding in proportion to the longest row.
 _MASKED_CELLS, _PADDED_OUTCOMES = 12, 64

@@ -1,0 +1,110 @@
+"""A user's `TabularAgent` through `train`, beside the same rule in NumPy and in plain numba."""
+
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from committed_agents import CommittedQLambda, Reinforce, SarsaLambda, TabularAgent, train
+from committed_gym import ModelEnv, model_of
+from timings import plain_loops
+from timings.clock import make, once, python, row, side_by_side
+
+STEPS, SEEDS, NUMPY_STEPS = 500_000, 16, 30_000
+
+
+@dataclass(frozen=True)
+class MyQ(TabularAgent):
+    step_size: float = 0.1
+    epsilon: float = 0.1
+
+    def act(self, tables, observation, now):
+        if now.random() < self.epsilon:
+            return int(now.random() * tables.q.shape[1])
+        return tables.q[observation].argmax()
+
+    def update(self, tables, observation, action, reward, following, now):
+        future = 0.0 if now.terminated else now.discount * tables.q[following].max()
+        error = reward + future - tables.q[observation, action]
+        tables.q[observation, action] += self.step_size * error
+
+
+def softmax_action(values, uniform):
+    """It allocates three arrays."""
+    weights = np.exp(values - values.max())
+    return np.searchsorted(np.cumsum(weights), uniform * weights.sum())
+
+
+class Softmax(MyQ):
+    def act(self, tables, observation, now):
+        return softmax_action(tables.q[observation], now.random())
+
+
+def numpy_loop(env, softmax):
+    """The same two rules, as one would write them without this library's runner."""
+    random, discount = np.random.default_rng(0), model_of(env).discount
+    q = np.zeros((env.observation_space.n, env.action_space.n))
+    seen = env.reset(seed=0)[0]
+    for _ in range(NUMPY_STEPS):
+        if softmax:
+            action = softmax_action(q[seen], random.random())
+        elif random.random() < 0.1:
+            action = int(random.random() * q.shape[1])
+        else:
+            action = q[seen].argmax()
+        following, reward, terminated, truncated, _ = env.step(action)
+        future = 0.0 if terminated else discount * q[following].max()
+        q[seen, action] += 0.1 * (reward + future - q[seen, action])
+        seen = env.reset()[0] if terminated or truncated else following
+
+
+def rows():
+    from random_models import random_model  # which the process below cannot find
+
+    envs = {
+        "corridor": make("Corridor"),
+        "memory T-maze": make("MemoryTMaze"),
+        "Sutton's maze": make("SuttonMaze"),
+        "stochastic, 6 features": ModelEnv(random_model(7, 20, 6, 3)),
+        "stochastic, 1,000 features": ModelEnv(random_model(7, 2000, 1000, 4)),
+    }
+    for name, env in envs.items():
+        ours, plain, allocating, *loops = side_by_side(
+            lambda env=env: train(MyQ(), env, STEPS, SEEDS, workers=1),
+            lambda env=env: plain_loops.my_q(model_of(env), env.horizon, SEEDS, STEPS),
+            lambda env=env: train(Softmax(), env, STEPS, 4, workers=1),
+            lambda env=env: numpy_loop(env, False),
+            lambda env=env: numpy_loop(env, True),
+            repeats=3,
+        )
+        each = ours / (STEPS * SEEDS)
+        yield row(f"MyQ, {name}", each, "NumPy loop", loops[0] / NUMPY_STEPS)
+        yield row(f"MyQ, {name}", each, "numba loop", plain / (STEPS * SEEDS))
+        yield row(
+            f"softmax, {name}", allocating / (STEPS * 4), "NumPy loop", loops[1] / NUMPY_STEPS
+        )
+
+    maze = envs["Sutton's maze"]
+    for agent in SarsaLambda(), CommittedQLambda(), Reinforce():
+        compiled, stepped = side_by_side(
+            lambda agent=agent: train(agent, maze, STEPS, SEEDS, workers=1),
+            lambda agent=agent: agent.learn(maze, steps=NUMPY_STEPS, seed=0, report=lambda *_: 0),
+            repeats=2,
+        )
+        what = f"{type(agent).__name__}, Sutton's maze"
+        yield row(what, compiled / (STEPS * SEEDS), "uncompiled", stepped / NUMPY_STEPS)
+
+    with tempfile.TemporaryDirectory() as empty:
+        fresh = {"env": os.environ | {"NUMBA_CACHE_DIR": empty}, "cwd": Path(__file__).parents[1]}
+        first, second = (float(python("-m", __name__, **fresh).stdout) for _ in range(2))
+    yield row("compiling MyQ", first, "target", 3)
+    yield row("loading it in a later process", second, "compiling", first)
+
+
+if __name__ == "__main__":
+    from committed_agents.tabular.engine import engine_for
+    from committed_agents.tabular.start import Start
+
+    print(once(lambda: engine_for(Start(MyQ(), make("Corridor"), 10), 1)))
