@@ -14,7 +14,7 @@ from helpers import make
 
 # With only the reward added to what is predicted, as a cue predicts nothing else.
 PLAIN = {"hold_after": 0, "hold": 1, "return_steps": 1, "gap": 0, "curiosity": 0, "bottleneck": 0}
-PLAIN |= dict.fromkeys(["double", "layer_norm", "cross_entropy", "predict_increment"], False)
+PLAIN |= dict.fromkeys(["layer_norm", "cross_entropy", "predict_increment"], False)
 
 
 def final(agent, env, steps, episodes=10):

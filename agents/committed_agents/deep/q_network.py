@@ -89,19 +89,16 @@ class QNetwork:
         gains, weights, ends = replay.returns(rows, settings.return_steps, bonus)
         gain = self._tensor((gains * self.scale).astype(np.float32))
         weight = self._tensor((weights * (1 - curious * _LEAK)).astype(np.float32))
-        values = self._open_values(self.target, replay, ends)
-        judged = self._open_values(self.online, replay, ends) if settings.double else values
-        future = values.gather(1, judged.argmax(dim=1, keepdim=True))
-        targets = gain[:, None] + weight[:, None] * future
+        targets = (gain + weight * self._open_values(replay, ends).amax(dim=1))[:, None]
         if settings.gap:  # Bellemare et al. (2016): this leaves the best choices and their values
-            now = self._open_values(self.target, replay, rows)
+            now = self._open_values(replay, rows)
             chosen = now.gather(1, self._tensor(replay.column("choice")[rows + 1, None]))
             targets -= settings.gap * (now.amax(dim=1, keepdim=True) - chosen)
         return targets
 
-    def _open_values(self, network: nn.Module, replay: Replay, rows: Ints) -> torch.Tensor:
-        """The values of all choices, with -inf for the holds that were not open."""
-        values: torch.Tensor = network(self._tensor(replay.states[rows]))
+    def _open_values(self, replay: Replay, rows: Ints) -> torch.Tensor:
+        """The target network's values of all choices, with -inf for the holds that were not open."""
+        values: torch.Tensor = self.target(self._tensor(replay.states[rows]))
         choices = np.arange(values.shape[1])
         closed = (choices >= self.actions) & (choices != replay.open_holds[rows, None])
         return values.masked_fill_(self._tensor(closed), -torch.inf)

@@ -120,7 +120,6 @@ class DQNSettings(DeepSettings):
         hold: The most steps for which a random action is repeated. The paper has 1.
         turn_steps: The steps between the memory's turns to learn, where a hold counts as one step.
             The scale of rewards is renewed with each.
-        double: Choose the next action with the Q-network, not its target. Not in the paper.
         gap: Lower the target of a worse choice by this share of what it loses (advantage learning),
             so that a small loss is not drowned in the network's error. The paper has 0.
     """
@@ -131,7 +130,7 @@ class DQNSettings(DeepSettings):
     layer_norm: bool = True
     return_steps: int = 5
     update_steps: int = 50
-    updates: int = 6
+    updates: int = 4
     batch_size: int = 256
     target_steps: int = 100
     learning_rate: float = 0.004
@@ -140,7 +139,6 @@ class DQNSettings(DeepSettings):
     exploration: float = 0.3
     hold: int = 30
     turn_steps: int = 2000
-    double: bool = True
     gap: float = 0.5
 
     def check(self, env: Env, steps: int) -> None:
@@ -204,8 +202,8 @@ class NMQSettings(MemorySettings):
     predict_reward: bool = True
     cross_entropy: bool = True
     bottleneck: float = 0.05
-    first_encoder_updates: int = 200
-    encoder_updates: int = 100
+    first_encoder_updates: int = 150
+    encoder_updates: int = 60
     encoder_batch: int = 16
     window: int = 64
     encoder_rate: float = 0.01
