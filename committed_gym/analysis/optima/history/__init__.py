@@ -40,7 +40,7 @@ def optimal_history(
     Args:
         model: The environment.
         gap: How near the bounds must come, in units of return. By default a millionth of the
-            expected discounted sum of |reward|.
+            expected discounted sum of absolute rewards.
         seconds: The most time to take, compiling aside, or None for no limit.
         horizon: Count only this many steps. The policy may then count time.
         nodes: The most beliefs to expand or back up. With `seconds=None` the result repeats.

@@ -51,7 +51,7 @@ class Listing:
     """Each call of `advance` finds the successors of one batch of beliefs.
 
     Attributes:
-        work: What it has spent.
+        work, expanded: What it has spent, and on how many beliefs.
         dropped: The most chance that any belief has lost, as too faint to keep.
         failed: Whether the beliefs have proved too many.
     """
@@ -70,7 +70,7 @@ class Listing:
         self._least: set[float] = set()
         self._queue: deque[tuple[int, _Beliefs]] = deque()
         self._parts: list[tuple[Ints, Ints, Ints, Floats, Floats]] = []
-        self._expanded = self._bytes = 0
+        self.expanded = self._bytes = 0
         self._number(_certain(np.array([problem.root])), -1)
         if np.diff(process.offsets[:-actions]).max() <= 1 and states > 1000:
             # Certainty lasts in a deterministic model. One batch then does for a long corridor.
@@ -93,18 +93,18 @@ class Listing:
 
     def advance(self, budget: Budget) -> None:
         """Expand the next batch."""
-        depth, beliefs = self._next_batch(budget.most_nodes - budget.nodes - 1)
+        depth, beliefs = self._next_batch((budget.most_nodes - budget.nodes) / 4)
         process, actions, count = self.problem.process, self.problem.n_actions, len(beliefs[0]) - 1
         parent, sight, weight, children = self._successors(beliefs)
         target = self._number(self._cleaned(children), depth + 1)
         action, seen = np.divmod(sight, self.problem.n_features)
-        choice = (self._expanded + parent) * actions + action
+        choice = (self.expanded + parent) * actions + action
         reward = process.reward.reshape(-1, actions)[beliefs.state]
         leak = process.leak.reshape(-1, actions)[beliefs.state]
         terms = np.hstack([reward, np.abs(reward), leak]) * beliefs.chance[:, None]
         means = np.add.reduceat(terms, beliefs.offsets[:-1])
         self._parts.append((choice, seen, target, weight, means))
-        self._expanded += count
+        self.expanded += count
         self._bytes += 100 * (len(choice) + count * actions)
         self.failed = self._bytes > findings.MEMORY
         edges = int(self._fanout[beliefs.state].sum())

@@ -78,6 +78,8 @@ class Methods:
         likely = listing.promising and (listing.short or not self._fades)
         if likely and listing.work < _HEAD_START and budget.spent < 0.5:
             return True
+        if listing.expanded > budget.most_nodes * (0.75 if likely else 0.1):
+            return False
         share = 1 if likely else 1 / 30 if self._fades or self.horizon is None else 1 / 3
         return listing.work < _GLANCE + share * searched
 

@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,8 @@ from committed_gym._support.indexing import expand, groups_of, offsets_of
 from committed_gym.analysis.solvers.chains import reachable
 from committed_gym.analysis.solvers.process import Process, process_of
 from committed_gym.model import Model
+
+_CACHED = 16_384  # as many numbers as stay in the CPU's cache from one NumPy call to the next
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,19 +61,19 @@ class Problem:
 
 def problem_of(model: Model) -> Problem:
     """Merge a model's states, and drop those that cannot occur."""
-    whole, actions = process_of(model), model.n_actions
-    live = np.flatnonzero(reachable(whole, np.ones(len(whole.leak), dtype=bool))[:-1])
-    _, examples, kind = np.unique(_futures(whole, actions)[live], True, True)
+    _, examples, kind = np.unique(_futures(model), True, True)
     # Numbered in the model's order, as the hashes depend on the rewards' unit.
-    kept, merged = live[np.sort(examples)], np.zeros(model.n_states, dtype=np.int64)
-    merged[live] = np.searchsorted(kept, live[examples])[kind]
-    rows = np.append(kept[:, None] * actions + np.arange(actions), [len(whole.leak) - 1] * actions)
+    kept, actions = np.sort(examples), model.n_actions
+    merged, whole = np.searchsorted(kept, examples)[kind], _process_of(model, kept)
+    everything = np.ones(len(whole.leak), dtype=bool)
+    live = reachable(whole._replace(target=merged[whole.target]), everything)[:-1]
+    rows = np.append(np.flatnonzero(live.repeat(actions)), [len(whole.leak) - 1] * actions)
     row, edge = expand(whole.offsets[rows], whole.offsets[rows + 1])
     unit = math.ldexp(0.5, math.frexp(np.abs(whole.reward[rows]).max())[1])
     process = Process(
-        first=np.arange(len(kept) + 2) * actions,
+        first=np.arange(live.sum() + 2) * actions,
         offsets=offsets_of(row, len(rows)),
-        target=merged[whole.target[edge]],
+        target=(live.cumsum() - 1)[merged[whole.target[edge]]],
         weight=whole.weight[edge],
         leak=whole.leak[rows],
         reward=whole.reward[rows] / unit,
@@ -93,14 +96,30 @@ def hashes(keys: Ints, values: Floats | NDArray[np.uint64], offsets: Ints) -> ND
     return sums[offsets[1:]] - sums[offsets[:-1]]
 
 
-def _futures(process: Process, actions: int) -> NDArray[np.uint64]:
+def _process_of(model: Model, states: Ints) -> Process:
+    """The rows of `process_of(model)` for some states and the root. Targets keep their numbers."""
+    owner, edge = model.transitions_of(states * model.n_actions, model.n_actions)
+    part = SimpleNamespace(
+        n_states=len(states),
+        row=owner * model.n_actions + model.action[edge],
+        **{name: getattr(model, name)[edge] for name in ("next_state", "probability", "reward")},
+        **{name: getattr(model, name) for name in ("n_actions", "terminal", "start", "discount")},
+    )
+    return process_of(cast(Model, part))
+
+
+def _futures(model: Model) -> NDArray[np.uint64]:
     """A hash of each state's rows. A state that only starts episodes is like no later one."""
-    states, rows = len(process.first) - 2, np.arange(len(process.leak) - 1)
-    entered = np.bincount(process.target[: process.offsets[-2]], minlength=states) > 0
-    futures = hashes(process.target, process.weight, process.offsets[:-1])
-    for values in (process.reward[:-1] + 0.0, process.leak[:-1]):
-        futures = _scrambled(futures + values.view(np.uint64))
-    return hashes(rows % actions, futures, process.first[:-1]) + entered
+    terms, entered = np.empty(len(model.row), np.uint64), np.zeros(model.n_states + 1, dtype=bool)
+    entered[model.next_state] = True
+    salt = _scrambled(np.arange(1, model.n_states + 2, dtype=np.uint64))
+    for begin in range(0, len(terms), _CACHED):
+        part = slice(begin, begin + _CACHED)
+        moves = _scrambled(salt[model.next_state[part]] + model.probability[part].view(np.uint64))
+        terms[part] = _scrambled(moves + model.reward[part].view(np.uint64))
+    rows = np.add.reduceat(terms, model.offsets[:-1])
+    actions, firsts = np.arange(len(rows)) % model.n_actions, np.arange(model.n_states + 1)
+    return hashes(actions, rows, firsts * model.n_actions) + entered[:-1]
 
 
 def _scrambled(bits: NDArray[Any]) -> NDArray[np.uint64]:
