@@ -331,3 +331,21 @@ def test_a_policy_graph_that_counts_steps_shrinks_to_a_window():
     made = model("RepeatPrevious", delay=2, length=20)
     least = analysis.smallest_memory(made, seconds=None, horizon=made.default_horizon, nodes=3000)
     assert (least.size, least.value) == (16, pytest.approx(1))
+
+
+def test_a_gaining_cycle_is_found_where_no_episode_can_end():
+    """Only a policy that sees the state can reach state 4 and stay. States 2 and 3 gain too."""
+
+    def move(state, reward):
+        return [(1, state, reward, False)]
+
+    table = [
+        [move(1, -1), move(2, -1)],
+        [move(1, -1), move(4, -1)],
+        [move(2, -1), move(3, 3)],
+        [move(3, -1), move(2, -1)],
+        [move(4, 1), move(4, -1)],
+    ]
+    made = Model.from_table(table, [1, 0, 0, 0, 0], [0, 0, 1, 2, 0])
+    best = analysis.optimal_reactive(made)
+    assert (best.value, best.policy.tolist()) == (np.inf, [1, 1, 1])

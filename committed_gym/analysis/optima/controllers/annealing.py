@@ -63,6 +63,9 @@ class Annealing:
         # The work of a step. A loop over few options costs more than their number.
         loops = len(arena.state) * best.size + 8 * best.table.size + 2 * len(arena.leak)
         self._step = work_of_pass(arena, best.size + 4) + (arena.actions * best.size + 30) * loops
+        self._done: int
+        self._fade: float
+        self._plan: Floats  # for each step of the climb, its rate and the share of logits it keeps
         self._begin(best)
 
     @property

@@ -3,10 +3,11 @@
 A parent's values bound its child's, and so does each sweep of value iteration from them. A few
 sweeps cut most nodes off. The others are solved by policy iteration, whose answer is a bound
 only if it cannot get stuck in a cycle. So where episodes may last for ever, open slots may also
-*stop*: for nothing in a state that can wait for free, and elsewhere at a vast cost.
+*stop*, at a vast cost. That would hide a cycle that is free or that gains, so stopping costs nothing
+in the states that can lie on one.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,7 +41,7 @@ from committed_gym.analysis.solvers.values import representable
 # What stopping costs. A bound as low as `_LOST` can come only from stops, so it stands for -inf.
 _VAST, _LOST = 1e290, -1e250
 _SWEEPS, _ITERATIONS = 3, 100
-_EVERY_STATE = np.int64(0)  # for a literal, numba would compile the solver once more
+_EVERY_STATE: Any = np.int64(0)  # for a literal, numba would compile the solver once more
 # So many values of ancestors are kept. Deeper nodes start from the deepest of them.
 _KEPT = 2**22
 # A move passes its flow on again once that has grown by this share, up to so many times on average.
@@ -89,7 +90,7 @@ class Endless:
         self._ceiling = representable(values[-1])
         self._choice = np.maximum(choices[:-1], 0) % problem.n_actions
         if not solver.proper:
-            payoff = np.full(problem.root + 1, -_VAST)
+            payoff = np.where(values < np.inf, -_VAST, 0.0)
             payoff[solver.links.owner[solver.endless(process.reward == 0)]] = 0
             process = with_stops(process)
             process.reward[process.first[1:-1] - 1] = payoff[:-1]

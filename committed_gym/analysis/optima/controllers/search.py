@@ -52,7 +52,9 @@ class Search:
             proof = self._proofs.get(method)
             if proof is None or proof.finished or (method == "proof" and proof.floor != floor):
                 floor = max(floor, self._step_below(best)) if method == "step" else floor
-                proof = self._proofs[method] = Proof(self._bounds, *best.table.shape, floor)
+                proof = self._proofs[method] = Proof(
+                    self._bounds, len(best.table), best.size, floor
+                )
             best, nodes, work = proof.take_turn(best, nodes, clock)
             self.bound = min(self.bound, proof.bound)
         work = max(work, TURN // 20)

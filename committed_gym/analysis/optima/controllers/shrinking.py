@@ -70,7 +70,7 @@ def _clashes(rules: _Rules, features: int, clock: Clock) -> Bools | None:
             meets[feature].append((node, *rule))
     columns = [np.array(rows, dtype=np.int64).reshape(-1, 3).T.copy() for rows in meets]
     clashes, count, work = np.zeros((len(rules), len(rules)), dtype=bool), -1, 0
-    while count != (count := np.count_nonzero(clashes)):
+    while count != (count := int(np.count_nonzero(clashes))):
         for node in reversed(range(len(rules))):
             for feature, (action, following) in rules[node].items():
                 others, actions, nexts = columns[feature]

@@ -13,7 +13,7 @@ that arrive at it, and what an option loses there against each state's best is i
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -30,7 +30,7 @@ DEPTH, NODES, EFFORT, STAGE = range(4)
 PAUSED, PROPOSED, FINISHED = range(3)
 #: Regrets at the first open slot of an episode, and at all that the MDP's solution leads to.
 #: They are NumPy's integers because numba would compile a callee once more for each literal.
-FIRST, ALL = np.arange(2)
+FIRST, ALL = cast(tuple[int, int], np.arange(2))
 # Stands in for an infinite value in a regret. Rewards are near 1.
 _HUGE = 1e150
 
