@@ -154,6 +154,23 @@ def test_dqn_bootstraps_through_truncation():
     assert train(agent, endless_env(discount=0.9), 1500).q.item() == pytest.approx(10, rel=0.05)
 
 
+@pytest.mark.parametrize("kind", [NMQ, KernelQ, DQN])
+@pytest.mark.parametrize(
+    ("env", "expected"),
+    [
+        (endless_env(discount=0.0, actions=2), 1),
+        (endless_env(horizon=1), 1),
+        (endless_env(reward=0.0, actions=3), 0),
+        (endless_env(horizon=300, discount=0.5), 2),
+    ],
+    ids=["no future", "one step", "no reward", "one long episode"],
+)
+def test_the_smallest_settings_work_on_the_plainest_envs(kind, env, expected):
+    few = {"first_encoder_updates": 1, "encoder_updates": 1, "window": 1} if kind is NMQ else {}
+    agent = kind(warm_up=1, replay_size=10, turn_steps=7, update_steps=9, layers=[], **few)
+    assert train(agent, env, 40, episodes=1).returns[0, -1] == pytest.approx(expected)
+
+
 @pytest.fixture
 def rates(monkeypatch):
     """The learning rate of each update of any network."""

@@ -130,8 +130,8 @@ class NetworkPolicy(Storable):
         check_fit(layers[1:], layers[0].shape[1])
         inputs, outputs = Inputs.from_arrays(arrays), layers[-1].shape[1]
         if "details" not in arrays:
-            memory = LSTMMemory(arrays["lstm"]) if arrays["lstm"].size else NoMemory()
-            return cls(inputs, memory, layers, Whole(int(arrays["first_action"]), outputs))
+            lstm = LSTMMemory(arrays["lstm"]) if arrays["lstm"].size else NoMemory()
+            return cls(inputs, lstm, layers, Whole(int(arrays["first_action"]), outputs))
         facts = to_json(arrays["details"])
         if facts["memory"] not in KINDS:
             raise ImportError(

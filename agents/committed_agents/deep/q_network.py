@@ -106,7 +106,7 @@ class QNetwork:
     @torch.no_grad()
     def _multiply_values(self, factor: float) -> None:
         for parameter in (*self.online[-1].parameters(), *self.target[-1].parameters()):
-            parameter *= factor
+            parameter.mul_(factor)
 
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.as_tensor(array, device=self.settings.device)

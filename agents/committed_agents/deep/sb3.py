@@ -105,7 +105,7 @@ def learn_any(
     """Train an algorithm as its own documentation would, on `env` itself."""
     settings = {"device": "cpu", **given}
     if "gamma" in checks.parameters(algorithm):
-        settings.setdefault("gamma", learning_discount(env, None))  # type: ignore[arg-type]
+        settings.setdefault("gamma", learning_discount(env, None))
     if isinstance(frequency := settings.get("train_freq"), list):  # as TOML and JSON give it
         settings["train_freq"] = tuple(frequency)
     translation = Translation.needed(

@@ -75,7 +75,7 @@ class Translation:
 def _native(space: gym.Space[Any]) -> bool:
     """Whether stable-baselines3 takes a space, which must be flat and from 0 if it is discrete."""
     if isinstance(space, Discrete | MultiDiscrete | MultiBinary):
-        return len(space.shape) <= 1 and not np.any(getattr(space, "start", 0))
+        return len(space.shape or ()) <= 1 and not np.any(getattr(space, "start", 0))
     return isinstance(space, Box)
 
 

@@ -38,7 +38,12 @@ _RANGES: Mapping[str, tuple[float, float]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class DeepSettings:
-    """Those that every agent here has, and the checks of all settings."""
+    """Those that every agent here has, and the checks of all settings.
+
+    Args:
+        discount: By default the env's own discount, or 0.99 if it has none.
+        device: Where torch trains the networks.
+    """
 
     discount: float | None = None
     device: str = "cpu"

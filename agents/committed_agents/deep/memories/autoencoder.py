@@ -61,17 +61,17 @@ class Autoencoder(nn.Module):
         targets, actions = self._tensor(self.targets(history)), self._tensor(history.actions)
         before = self._tensor(states[firsts - 1] * (history.actions[firsts, None] >= 0))
         size = max(settings.encoder_batch, round(_LEAST_STEPS / lengths.mean()))
-        # DQN must be able to follow, so the encoder comes to rest before it does.
+        steps = size * lengths.mean()
+        # DQN must be able to follow, so the encoder comes to rest before it does. The rate also
+        # falls within each turn, which averages out the luck of the last batches.
         rate = settings.encoder_rate * min(1, 2.5 * (1 - history.progress)) ** 2
         for done, batch in enumerate(_batches(lengths, updates, size, self.problem.random)):
             encoded, rows = self.encode(given, firsts[batch], lengths[batch], before[batch])
             noisy = encoded + self.noise * torch.randn_like(encoded) if self.noise else encoded
             loss = self.loss(self.predict(noisy, actions[rows + 1]), targets[rows + 1])
             cost = settings.bottleneck * encoded.square().sum() if self.noise else 0
-            self._descend(
-                (loss + cost) / (size * lengths.mean()), rate * min(1, 2 - 2 * done / updates)
-            )
-            losses.append(loss.item() / (size * lengths.mean()))
+            self._descend((loss + cost) / steps, rate * min(1, 2 - 2 * done / updates))
+            losses.append(loss.item() / steps)
             if not np.isfinite(losses[-1]):
                 raise FloatingPointError("NMQ's prediction loss turned NaN: lower encoder_rate")
         return self.weights(), float(np.mean(losses)) if losses else None
@@ -100,7 +100,7 @@ class Autoencoder(nn.Module):
     def targets(self, history: History) -> Vector:
         """What should have been predicted for each row: first the flags, then other numbers."""
         seen, led_to, flags = history.observations, history.actions >= 0, self.problem.flags
-        numbers = [seen[:, ~flags]]
+        numbers: list[np.ndarray] = [seen[:, ~flags]]
         if self.settings.predict_increment:
             numbers.append(np.diff(numbers[0], axis=0, prepend=0))
         if self.settings.predict_reward:

@@ -94,9 +94,8 @@ class KernelFilter(LearnedMemory, kind="committed-gym kernel"):
     def _draw_waves(self, inputs: int, standardised: int) -> Vector:
         """Distances grow as the root of the number of standardised entries. So does the width."""
         random, size = self._problem.random, self._settings.features
-        frequencies = random.normal(size=(inputs, size)) / (
-            self._settings.bandwidth * max(1, standardised) ** 0.5
-        )
+        width = self._settings.bandwidth * max(1, standardised) ** 0.5
+        frequencies = random.normal(size=(inputs, size)) / width
         return np.vstack([frequencies, random.uniform(0, 2 * np.pi, size)], dtype=np.float32)
 
 
