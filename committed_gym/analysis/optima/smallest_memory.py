@@ -81,9 +81,11 @@ def smallest(sizes: Sizes, within: float | None, clock: Clock, nodes: int | None
             spent = max(sizes.spent(clock, seconds), used / (nodes or math.inf))
             if not undecided or (spent >= 1 and sizes.nodes()):
                 break
-            # Each size gets its turns, and the small ones most.
+            # A few sizes take turns, and the small ones get most. Large ones come in leaps.
             short = undecided[0] - 1
-            chosen = min(undecided, key=lambda k: (sizes.work(k) + 10 * TURN) * k**2)
+            active = [k for k in undecided if k <= short + 6 or k & (k - 1) == 0 or k == last]
+            sizes.focus(active)
+            chosen = min(active, key=lambda k: (sizes.work(k) + 10 * TURN) * k**2)
             sizes.take_turn(chosen, floor, (nodes or math.inf) - used, clock)
             best = sizes.entries[-1] if size is None else sizes.entry(size)
             progress.show(spent, f"{number(best.value * sizes.unit)} with {best.size} states")

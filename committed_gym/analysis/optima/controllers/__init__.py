@@ -60,6 +60,7 @@ def optimal_controller(
     for k in smaller:
         share = limit and min(clock.left, limit * k / (sum(smaller) + 2 * top))
         sizes.work_on(k, Clock(share), nodes)
+        sizes.focus(())
     sizes.work_on(top, clock, nodes)
     if seconds is not None:
         _keep_up(sizes, size, (model.fingerprint, horizon, seconds, nodes))

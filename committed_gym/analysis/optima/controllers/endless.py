@@ -3,7 +3,7 @@
 A parent's values bound its child's, and so does each sweep of value iteration from them. A few
 sweeps cut most nodes off. The others are solved by policy iteration, whose answer is a bound
 only if it cannot get stuck in a cycle. So where episodes may last for ever, open slots may also
-*stop*, at a vast cost. That would hide a cycle that is free or that gains, so stopping costs nothing
+*stop*, at a vast cost. That would hide a cycle that is free or that gains, so stopping is free
 in the states that can lie on one.
 """
 

@@ -66,6 +66,10 @@ class Search:
         """The table that a climb has reached, for when the time runs out before it ends."""
         return None if self._annealing is None else self._annealing.table
 
+    def rest(self) -> None:
+        """Free the arrays of all methods. Another turn would start them afresh."""
+        self._annealing, self._proofs = None, {}
+
     def _method(self, best: Entry) -> str:
         """Whose turn it is."""
         spent, options = self._spent, self._bounds.arena.actions * best.size

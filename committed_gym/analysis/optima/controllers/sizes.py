@@ -1,6 +1,7 @@
 """The searches of all sizes on one problem, which share what they find."""
 
 import math
+from collections.abc import Container
 
 import numpy as np
 
@@ -20,8 +21,8 @@ from committed_gym.analysis.solvers.values import checked_horizon, checked_model
 from committed_gym.model import Model
 from committed_gym.policies import Controller
 
-# A size is searched only if its slots have no more options than this in all, which takes about
-# 400 MB, and a pass over its moves is no more work than this.
+# A size is searched only if its slots have no more options than this in all, and a pass over
+# its moves is no more work than this. It then takes well under a gigabyte.
 _OPTIONS, _PASS = 4 * 10**6, 10**7
 # The most memory states of a shrunken policy graph.
 _SHRUNK = 1000
@@ -112,6 +113,12 @@ class Sizes:
         """Keep a table if it is the best of its size."""
         size, bounds = table.shape[1], self._bounds
         self._entries[size] = entry_of(bounds.arena, bounds.horizon, table, self._entries.get(size))
+
+    def focus(self, sizes: Container[int]) -> None:
+        """Free the arrays of all other sizes. What they have found and proved stays."""
+        for size, search in self._searches.items():
+            if size not in sizes:
+                search.rest()
 
     def spent(self, clock: Clock, seconds: float) -> float:
         """The share of a clock's `seconds` that is gone. It is 1 if too little is left."""
