@@ -95,7 +95,7 @@ def unseen_tasks():
 
 
 def scores(env):
-    """Each agent's mean on a scale from uniform play to the best table, if that is clearly better."""
+    """Each agent's mean on a scale from uniform play to the best table, if that is well above."""
     model = model_of(env)
     uniform = StochasticPolicy(np.full((model.n_features, model.n_actions), 1 / model.n_actions))
     floor, best = agents.score(uniform, env), agents.train(agents.RegularQ(), env, 1).best

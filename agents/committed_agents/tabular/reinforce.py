@@ -33,7 +33,7 @@ class Reinforce(TabularAgent):
         discount: By default the env's own discount, or 0.99 if it has none.
     """
 
-    step_size: Schedule = Decay(0.05, 0.002)
+    step_size: Schedule = Decay(0.05, 0.001)
     baseline_step_size: Schedule = 0.02
     discount: float | None = None
 
