@@ -81,6 +81,9 @@ def rows():
         for size in 2, 4:
             yield scoring(what, model, size)
 
+    for name in "Corridor", "TMaze", "CheeseMaze", "Tiger", "Hallway":
+        yield report(name)
+
     for features, actions in (17, 2), (11, 3), (9, 4):
         models = [random_model(seed, 3 * features, features, actions) for seed in range(3)]
         yield race(f"{features} features, {actions} actions", models, "enumeration", enumerate_all)
@@ -115,6 +118,12 @@ def rows():
         "95% decided",
         "",
     )
+
+
+def report(name):
+    analysis.analyze(make(name), 1)  # compiles, and fills the cache of optima
+    other = make(name, horizon=model_of(make(name)).default_horizon + 1)
+    return row(f"analyze, {name}", once(lambda: analysis.analyze(other)), "its seconds", 10)
 
 
 def scoring(what, model, size):

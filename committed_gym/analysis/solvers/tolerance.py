@@ -1,8 +1,9 @@
 """When two values count as equal. Every tolerance is a share, so units change nothing.
 
-The *stakes* of a policy are the expected discounted sum of |reward| that it collects. They bound
-its value and, times a small share, the rounding errors in that value. The largest reward would not
-do, because a distant reward is worth far less. Nor would the value, where gains and losses cancel.
+The *stakes* of a policy are the expected discounted sum of |reward| that it collects, where a step
+pays its mean reward. They bound its value and, times a small share, the rounding errors in that
+value. The largest reward would not do, because a distant reward is worth far less. Nor would the
+value, where gains and losses cancel.
 """
 
 import numpy as np
