@@ -256,7 +256,15 @@ class Model:
         return self.replace(features=np.arange(self.n_states), feature_names=self.state_names)
 
     def name(self, kind: str, index: SupportsIndex) -> str:
-        """The name of a "state", "feature" or "action", safe to print. By default its number."""
+        """What a state, a feature or an action is called.
+
+        Args:
+            kind: "state", "feature" or "action".
+            index: Its number.
+
+        Returns:
+            The name, safe to print, or the number as text if there are no names.
+        """
         names = getattr(self, f"{kind}_names")
         if kind == "state" and int(index) == self.terminal:
             return "the end"
