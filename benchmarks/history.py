@@ -19,7 +19,6 @@ def main():
         "30 × 30 maze, known start": Model.from_maze(["S" + maze[0][1:], *maze[1:]]),
         "30 × 30 maze, unknown start": Model.from_maze(maze),
         "FourByThree": made("FourByThree"),
-        "Hallway, 4 rooms": made("Hallway", rooms=4),
     }
     print("| env | hidden states | value | gap | certified | seconds |\n" + "|---" * 6 + "|")
     for name, model in models.items():

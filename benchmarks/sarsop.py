@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 import psutil
+from matplotlib.figure import Figure
 
 from committed_gym import Model, analysis
 
@@ -56,9 +57,9 @@ def kept_trace(program, file, folder):
     return json.loads(path.read_text())
 
 
-def timed(model, gap, seconds):
+def timed(model, **limits):
     began = time.process_time()
-    found = analysis.optimal_history(model, gap=gap, seconds=seconds)
+    found = analysis.optimal_history(model, **limits)
     return time.process_time() - began, found
 
 
@@ -70,7 +71,7 @@ def rows(file, trace):
         theirs, lower, upper, _ = next(line for line in trace if line[3] <= gap)
         if theirs <= 0.1:
             continue
-        runs = [timed(model, gap, 3 * theirs + 1) for _ in range(3)]
+        runs = [timed(model, gap=gap, seconds=3 * theirs + 1) for _ in range(3)]
         ours, found = sorted(runs, key=lambda run: run[0])[1]  # the median: one run may compile
         yield (
             file.stem,
@@ -83,16 +84,49 @@ def rows(file, trace):
         )
 
 
+def our_curve(file):
+    """(CPU seconds, gap) of separate runs on growing budgets, to a gap of 0.001 or a few seconds."""
+    model, curve = Model.from_pomdp(file), []
+    timed(model, seconds=None, nodes=1000)  # compiles, or loads the compiled code
+    for power in range(20):
+        seconds, found = timed(model, gap=0.001, seconds=None, nodes=100 * 2**power)
+        curve.append((seconds, max(found.upper_bound - found.value, 0.001)))
+        if found.certified or seconds > MARKS[-1] / 3:
+            break
+    return curve
+
+
+def plot(traces, path):
+    columns = min(len(traces), 3)
+    lines = -(-len(traces) // columns)
+    figure = Figure((3.4 * columns, 2.8 * lines), layout="constrained")
+    for place, (file, trace) in enumerate(traces.items(), 1):
+        ax = figure.add_subplot(lines, columns, place, title=file.stem)
+        ax.loglog(*zip(*our_curve(file), strict=True), "o-", ms=3, label="optimal_history")
+        ax.loglog(
+            *zip(*[(max(t, 0.01), gap) for t, _, _, gap in trace], strict=True), label="SARSOP"
+        )
+        ax.set(xlabel="CPU seconds", ylabel="gap")
+    figure.axes[0].legend()
+    figure.savefig(path, dpi=110)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("program", type=Path, help="SARSOP's pomdpsol")
     parser.add_argument("files", type=Path, nargs="+", help=".POMDP files")
     parser.add_argument("--keep", type=Path, help="a folder that keeps SARSOP's results for re-use")
+    parser.add_argument("--plot", type=Path, help="an image of the gaps over time, not the table")
     arguments = parser.parse_args()
+    program = arguments.program.resolve()
+    traces = {file: kept_trace(program, file, arguments.keep) for file in arguments.files}
+    if arguments.plot:
+        plot(traces, arguments.plot)
+        return
     print("| file | gap | SARSOP's bounds | its seconds | our bounds | our seconds | ratio |")
     print("|---" * 7 + "|")
-    for file in arguments.files:
-        for row in rows(file, kept_trace(arguments.program.resolve(), file, arguments.keep)):
+    for file, trace in traces.items():
+        for row in rows(file, trace):
             print("|", " | ".join(row), "|", flush=True)
 
 

@@ -46,21 +46,28 @@ def make_process(
     )
 
 
-def process_of(model: Model, discount: float | None = None) -> Process:
-    """A model's process. Its choices are the model's rows, and then the root's."""
+def process_of(model: Model, discount: float | None = None, states: Ints | None = None) -> Process:
+    """A model's process. Its choices are the model's rows, and then the root's.
+
+    With `states`, it has the rows of those alone, and its targets keep the model's numbers.
+    """
     discount = model.discount if discount is None else discount
-    rows = model.n_states * model.n_actions
-    goes_on = model.next_state != model.terminal
+    rows, row = model.n_states * model.n_actions, model.row
+    chance, target, pays = model.probability, model.next_state, model.reward
+    if states is not None:
+        owner, edge = model.transitions_of(states * model.n_actions, model.n_actions)
+        rows, row = len(states) * model.n_actions, owner * model.n_actions + model.action[edge]
+        chance, target, pays = chance[edge], target[edge], pays[edge]
+    goes_on = target != model.terminal
     starts = np.flatnonzero(model.start)
-    leak = np.bincount(model.row, model.probability * np.where(goes_on, 1 - discount, 1))
-    reward = np.bincount(model.row, model.probability * model.reward)
-    gross = np.bincount(model.row, model.probability * np.abs(model.reward))
+    leak = np.bincount(row, chance * np.where(goes_on, 1 - discount, 1))
+    reward, gross = np.bincount(row, chance * pays), np.bincount(row, chance * np.abs(pays))
     reward[np.abs(reward) < CANCELS * gross] = 0
     return make_process(
         owner=np.arange(rows + 1) // model.n_actions,
-        choice=np.append(model.row[goes_on], np.full(len(starts), rows)),
-        target=np.append(model.next_state[goes_on], starts),
-        weight=np.append(discount * model.probability[goes_on], model.start[starts]),
+        choice=np.append(row[goes_on], np.full(len(starts), rows)),
+        target=np.append(target[goes_on], starts),
+        weight=np.append(discount * chance[goes_on], model.start[starts]),
         leak=np.append(leak, 0.0),
         reward=np.append(reward, 0.0),
     )

@@ -3,8 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,7 +63,7 @@ def problem_of(model: Model) -> Problem:
     _, examples, kind = np.unique(_futures(model), True, True)
     # Numbered in the model's order, as the hashes depend on the rewards' unit.
     kept, actions = np.sort(examples), model.n_actions
-    merged, whole = np.searchsorted(kept, examples)[kind], _process_of(model, kept)
+    merged, whole = np.searchsorted(kept, examples)[kind], process_of(model, states=kept)
     everything = np.ones(len(whole.leak), dtype=bool)
     live = reachable(whole._replace(target=merged[whole.target]), everything)[:-1]
     rows = np.append(np.flatnonzero(live.repeat(actions)), [len(whole.leak) - 1] * actions)
@@ -94,18 +93,6 @@ def hashes(keys: Ints, values: Floats | NDArray[np.uint64], offsets: Ints) -> ND
     sums = np.zeros(len(terms) + 1, dtype=np.uint64)
     np.cumsum(terms, out=sums[1:])
     return sums[offsets[1:]] - sums[offsets[:-1]]
-
-
-def _process_of(model: Model, states: Ints) -> Process:
-    """The rows of `process_of(model)` for some states and the root. Targets keep their numbers."""
-    owner, edge = model.transitions_of(states * model.n_actions, model.n_actions)
-    part = SimpleNamespace(
-        n_states=len(states),
-        row=owner * model.n_actions + model.action[edge],
-        **{name: getattr(model, name)[edge] for name in ("next_state", "probability", "reward")},
-        **{name: getattr(model, name) for name in ("n_actions", "terminal", "start", "discount")},
-    )
-    return process_of(cast(Model, part))
 
 
 def _futures(model: Model) -> NDArray[np.uint64]:
