@@ -10,10 +10,9 @@ import argparse
 import time
 from pathlib import Path
 
+from committed_gym import Model, analysis
 from timings.clock import duration
 from timings.paynt import read_log, run_paynt
-
-from committed_gym import Model, analysis
 
 LIMIT, EARLY, NOTICEABLE = 20, 1, 0.1
 

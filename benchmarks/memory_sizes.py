@@ -1,6 +1,6 @@
 """Times `smallest_memory`, large controllers, and reactive optima within a horizon.
 
-    python benchmarks/memory_sizes.py --smallest tiger.pomdp heavenhell_1.pomdp --large hallway.pomdp
+    python benchmarks/memory_sizes.py --smallest tiger.pomdp --large hallway.pomdp
 
 Times are CPU seconds, without compiling and without making the model.
 """
@@ -10,10 +10,10 @@ import time
 from pathlib import Path
 
 import gymnasium as gym
-from timings.clock import duration, make
 
 from committed_gym import Model, analysis, model_of
 from committed_gym.wrappers import WindowMemory
+from timings.clock import duration, make
 
 
 def timed(search, *arguments, **options):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import brute_force
 from committed_gym import Controller, Model, analysis, model_of
-from committed_gym.analysis.optima.controllers import proof, search, timed
+from committed_gym.analysis.optima.controllers import proof, search, sizes, timed
 from committed_gym.analysis.optima.controllers.arena import arena_of
 from committed_gym.analysis.optima.controllers.shrinking import shrink
 from committed_gym.analysis.optima.history.problem import problem_of
@@ -26,9 +26,10 @@ horizons = st.sampled_from([None, None, None, 1, 3, 12, 300])
 
 @pytest.fixture(autouse=True, scope="module")
 def always_walk():
-    """Otherwise the tiny models here would just have all their reactive policies scored."""
+    """Otherwise the tiny models here would be settled by shortcuts, before any tree is walked."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(proof, "_FEW", 0)
+        patch.setattr(sizes, "_SIMPLE", 0)
         yield
 
 
@@ -349,3 +350,17 @@ def test_a_gaining_cycle_is_found_where_no_episode_can_end():
     made = Model.from_table(table, [1, 0, 0, 0, 0], [0, 0, 1, 2, 0])
     best = analysis.optimal_reactive(made)
     assert (best.value, best.policy.tolist()) == (np.inf, [1, 1, 1])
+
+
+def test_a_policy_that_earns_nothing_is_certified_within_a_faded_horizon():
+    made = Model.from_table([[[(1, 0, 0, False)], [(1, 0, -1, False)]]], [1], discount=0.5)
+    for size in 1, 2:
+        best = analysis.optimal_controller(made, size, None, horizon=100)
+        assert (best.value, best.upper_bound, best.certified) == (0, 0, True)
+
+
+def test_the_history_optimum_ends_the_search_on_a_small_maze(monkeypatch):
+    monkeypatch.setattr(sizes, "_SIMPLE", 200)
+    best = analysis.optimal_controller(model("CheeseMaze", discount=0.9), 4, None)
+    history = analysis.optimal_history(model("CheeseMaze", discount=0.9))
+    assert (best.value, best.certified) == (pytest.approx(history.value), True)

@@ -77,6 +77,11 @@ def at_least_a_moment(clock: Clock) -> Clock:
     return clock if clock.left > 0.1 else Clock(0.1)
 
 
+def is_deterministic(arena: Arena) -> bool:
+    """Whether nothing but the start is left to chance."""
+    return bool(np.diff(arena.offsets[:-1]).max() <= 1)
+
+
 def work_of_pass(arena: Arena, size: int) -> int:
     """The work of one pass over all moves."""
     return size * (len(arena.sight) + 4 * len(arena.leak))

@@ -7,7 +7,7 @@ import numpy as np
 
 from committed_gym._support.checks import Ints
 from committed_gym._support.progress import Progress
-from committed_gym.analysis.optima.controllers.arena import TURN, work_of_pass
+from committed_gym.analysis.optima.controllers.arena import TURN, is_deterministic, work_of_pass
 from committed_gym.analysis.optima.controllers.endless import Endless
 from committed_gym.analysis.optima.controllers.entry import Entry, entry_of, steadied
 from committed_gym.analysis.optima.controllers.search import Search
@@ -30,6 +30,8 @@ _SHRUNK = 1000
 _QUICK = 100_000
 # The history optimum is first asked for after this much work, and again each time that has grown.
 _FIRST_HISTORY, _GROWTH = 200 * TURN, 6
+# With so few states and no chance after the start, beliefs are mostly few, and it is asked at once.
+_SIMPLE = 200
 
 
 class Sizes:
@@ -58,7 +60,6 @@ class Sizes:
         self._searches: dict[int, Search] = {}
         self._entries: dict[int, Entry] = {}
         self._ceiling = math.inf if history is None else history.upper_bound / self.unit
-        self._history_due = _FIRST_HISTORY if history is None else math.inf
         self._shrunk: Optimum | None = None
         self._longest = 0.0  # of the recent turns, in seconds
         #: The most that the steps after the horizon may be worth, if the search does without it.
@@ -68,6 +69,8 @@ class Sizes:
             self.tail = 0.0
         else:
             self._bounds = Endless(problem, clock or Clock(None))
+        simple = problem.root <= _SIMPLE and is_deterministic(self._bounds.arena)
+        self._history_due = math.inf if history is not None else 0 if simple else _FIRST_HISTORY
         self.enter(np.zeros((model.n_features, 1), dtype=np.int64))
 
     def best(self, size: int, clock: Clock, nodes: float | None = None) -> Optimum:
@@ -86,7 +89,7 @@ class Sizes:
                 if spent >= 1 and (size > 1 or self.nodes(size)):
                     break
                 self.take_turn(size, -math.inf, most - self.nodes(size), clock)
-                if size > 1:
+                if size > 1 and not self.settled(size):
                     self._ask_history(clock)
                 progress.show(spent, number(self.entry(size).value * self.unit))
         search = self._searches.get(size)
@@ -95,7 +98,10 @@ class Sizes:
             self.enter(table)
 
     def take_turn(self, size: int, floor: float, nodes: float, clock: Clock) -> None:
-        """Look for a moment for tables of this size that are worth more than `floor`."""
+        """Look for a moment for tables worth more than `floor`, at a size that is not settled."""
+        if self.bound(size) <= self.entry(size).threshold:  # so all that is open is the tail
+            self._count_time()
+            return
         if size > 1 and self.history is not self._shrunk:
             self._shrink_history(clock)
             return
@@ -106,8 +112,6 @@ class Sizes:
         self._longest = max(0.99 * self._longest, (now() - began) / (8 if first else 1))
         if found is not best:
             self._entries[size] = found
-        if self._tail_matters(found) and self.settled(size):
-            self._count_time()
 
     def enter(self, table: Ints) -> None:
         """Keep a table if it is the best of its size."""
@@ -148,7 +152,8 @@ class Sizes:
 
     def settled(self, size: int) -> bool:
         """Whether the best table of this size is known."""
-        return self.bound(size) <= self.entry(size).threshold
+        entry = self.entry(size)
+        return self.bound(size) <= entry.threshold and not self._tail_matters(entry)
 
     def nodes(self, size: int | None = None) -> int:
         """The nodes that one size has had, or all."""
@@ -166,7 +171,7 @@ class Sizes:
             value = evaluate(self.model, _controller(entry), self.horizon)
         else:
             value = entry.value * self.unit
-        certified = bool(self.settled(size) and not self._tail_matters(entry))
+        certified = bool(self.settled(size))
         bound = value if certified else max(value, (self.bound(size) + self.tail) * self.unit)
         entry = steadied(self._bounds.arena, entry) if entry.size > 1 else entry
         policy = _controller(entry.padded(size)).named(self.model)
@@ -190,11 +195,12 @@ class Sizes:
             return
         entry = self.entry(self.largest)
         gap = (entry.threshold - entry.value) / 4 * self.unit if math.isfinite(entry.value) else 0
-        beliefs = 1 + work // (50_000 + 10 * work_of_pass(self._bounds.arena, 1))
+        allowed = max(work, _FIRST_HISTORY // 4)
+        beliefs = 1 + allowed // (50_000 + 10 * work_of_pass(self._bounds.arena, 1))
         history = optimal_history(
             self.model, gap, clock.share(0.25), horizon=self.horizon, nodes=beliefs
         )
-        self._history_due = math.inf if history.certified else _GROWTH * work
+        self._history_due = math.inf if history.certified else _GROWTH * allowed
         self.history = history
         self._ceiling = min(self._ceiling, history.upper_bound / self.unit)
 

@@ -18,6 +18,7 @@ from committed_gym.analysis.optima.controllers.arena import (
     Arena,
     arena_of,
     at_least_a_moment,
+    is_deterministic,
     root_of,
 )
 from committed_gym.analysis.optima.controllers.tree import ALL, EFFORT, Tree, charge, walker
@@ -89,8 +90,8 @@ class Timed:
         self.arena = arena_of(problem, problem.process)
         self._process = problem.process
         self._shared: tuple[int, Floats] | None = None
-        fanning = np.diff(self.arena.offsets)
-        self._thin = fanning[:-1].max() <= 1 and 8 * fanning[-1] <= problem.root
+        starts = len(self.arena.sight) - self.arena.offsets[-2]
+        self._thin = is_deterministic(self.arena) and 8 * starts <= problem.root
 
     def ceiling(self, clock: Clock) -> float:
         """No controller of any size is worth more."""
