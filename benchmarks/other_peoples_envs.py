@@ -1,4 +1,4 @@
-"""Committed Q with its default settings on other libraries' envs, under our memory wrappers.
+"""Both committed learners, with default settings, on other libraries' envs.
 
 It needs two packages that this project does not: `pip install popgym minigrid`.
 """
@@ -7,7 +7,7 @@ import gymnasium as gym
 import minigrid.wrappers
 import popgym.envs
 
-from committed_agents import CommittedQ, compare, train
+from committed_agents import CommittedQ, CommittedQLambda, compare, train
 from committed_gym.wrappers import FirstObservationMemory, WindowMemory
 
 TASKS = {
@@ -25,5 +25,7 @@ TASKS = {
 
 for name, make in TASKS.items():
     episodes = 20_000 if name == "Blackjack" else 100
-    run = train(CommittedQ(), make, 200_000, seeds=5, checkpoints=[200_000], episodes=episodes)
-    print(compare({name: run}), f"worst seed: {run.returns.min():.3f}\n", sep="\n", flush=True)
+    for agent in CommittedQ(), CommittedQLambda():
+        run = train(agent, make, 200_000, seeds=3, checkpoints=[200_000], episodes=episodes)
+        label = f"{type(agent).__name__} on {name}"
+        print(compare({label: run}), f"worst seed: {run.returns.min():.3f}\n", sep="\n", flush=True)

@@ -12,7 +12,7 @@ from committed_gym import ModelEnv, model_of
 from timings import plain_loops
 from timings.clock import make, once, python, row, side_by_side
 
-STEPS, SEEDS, NUMPY_STEPS = 500_000, 16, 30_000
+STEPS, SEEDS, NUMPY_STEPS = 2_000_000, 8, 30_000
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def rows():
         ours, plain, allocating, *loops = side_by_side(
             lambda env=env: train(MyQ(), env, STEPS, SEEDS, workers=1),
             lambda env=env: plain_loops.my_q(model_of(env), env.horizon, SEEDS, STEPS),
-            lambda env=env: train(Softmax(), env, STEPS, 4, workers=1),
+            lambda env=env: train(Softmax(), env, STEPS, 2, workers=1),
             lambda env=env: numpy_loop(env, False),
             lambda env=env: numpy_loop(env, True),
             repeats=3,
@@ -83,7 +83,7 @@ def rows():
         yield row(f"MyQ, {name}", each, "NumPy loop", loops[0] / NUMPY_STEPS)
         yield row(f"MyQ, {name}", each, "numba loop", plain / (STEPS * SEEDS))
         yield row(
-            f"softmax, {name}", allocating / (STEPS * 4), "NumPy loop", loops[1] / NUMPY_STEPS
+            f"softmax, {name}", allocating / (STEPS * 2), "NumPy loop", loops[1] / NUMPY_STEPS
         )
 
     maze = envs["Sutton's maze"]

@@ -13,6 +13,7 @@ from committed_agents.tabular import mistakes
 from committed_agents.tabular.now import Now
 from committed_agents.tabular.tables import Entries, Tables, WholeNumbers, fault_in, tables_of
 from committed_gym._support import checks
+from committed_gym._support.checks import Floats
 from committed_gym._support.limits import DEFAULT_HORIZON
 from committed_gym.policies import FinitePolicy, Policy, TablePolicy
 from committed_gym.task import Env, horizon_of
@@ -145,8 +146,12 @@ class TabularAgent:
                 report(now.step, policy)
             return policy()
 
+    def _greedy_in(self, stacks: Entries) -> Floats:
+        """The table of `policy`, for many seeds at once. Each table has a first axis for them."""
+        return stacks["q"]  # type: ignore[no-any-return]
+
     def _randomize(self, stacks: Entries, seeds: Sequence[int]) -> None:
-        """Give each seed a random start. Each table has a first axis for the seeds."""
+        """Give each seed a random start, in tables of that same form."""
 
 
 def first_now(agent: TabularAgent, env: Env, steps: int, seed: int) -> Now:

@@ -11,6 +11,7 @@ from committed_agents.tabular.now import Now
 from committed_agents.tabular.schedules import Decay, Schedule, check_schedule
 from committed_agents.tabular.tables import Entries, Tables
 from committed_gym._support import checks
+from committed_gym._support.checks import Floats
 from committed_gym.policies import TablePolicy
 
 #: It learns from this many holds at a time, or from fewer when the episode ends.
@@ -134,6 +135,10 @@ class CommittedQLambda(TabularAgent):
     def policy(self, tables: Tables) -> TablePolicy:
         """Greedy in Q, or in the champion if Q has ever lost a race."""
         return TablePolicy(tables.copies[tables.champion] if tables.defended else tables.q)
+
+    def _greedy_in(self, stacks: Entries) -> Floats:
+        champions = stacks["copies"][np.arange(len(stacks["q"])), stacks["champion"]]
+        return np.where(stacks["defended"][:, None, None], champions, stacks["q"])
 
     def __post_init__(self) -> None:
         checks.real("trace_decay", self.trace_decay, 0, 1)

@@ -14,13 +14,13 @@ from committed_gym._support.checks import Floats, Ints
 
 
 class Batch(Protocol):
-    """Some seeds in training. Where the agent has a `policy` method, also `tables(index)`."""
+    """Some seeds in training. Where the agent has a `policy` method, also `tables()`."""
 
     def advance(self, last: int) -> None:
         """Train every seed up to and with step `last`."""
 
     def q(self) -> Floats:
-        """(seeds, features, actions) The table `q`. Training may go on to change it."""
+        """(seeds, features, actions) The greedy policies' tables, perhaps as a view."""
 
 
 class Engine(NamedTuple):

@@ -82,7 +82,8 @@ def _engine(start: Start, job: Job) -> Any:
 
 def _is_greedy_in_q(agent: TabularAgent) -> bool:
     """Whether all seeds' policies can be read from their tables at once."""
-    return type(agent).policy is TabularAgent.policy
+    defining = next(cls for cls in type(agent).__mro__ if "policy" in vars(cls))
+    return "_greedy_in" in vars(defining)
 
 
 class _Work:
@@ -161,8 +162,8 @@ class _Paced:
         agent, policies = self.work.agent, list[Any]()
         try:
             with mistakes.pointing(agent):
-                for index in range(len(self.numbers)):
-                    policies.append(checked_policy(agent, self.seeds.tables(index)))
+                for tables in self.seeds.tables():
+                    policies.append(checked_policy(agent, tables))
         except FloatingPointError as error:
             raise FloatingPointError(f"{error} {self._when(len(policies))}") from error
         return policies

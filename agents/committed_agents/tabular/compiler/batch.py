@@ -43,6 +43,8 @@ class Compiled:
                 given = curve_of(value, start.steps) if curved else value
                 bundle.write(rows, name, given, each=values is self.stacks)
         self._walk, self._tables = zip(bundles[:2], parts, strict=False)
+        self._arrays = {name for name, v in start.entries.items() if isinstance(v, np.ndarray)}
+        self._views: list[Tables] = []
 
     def advance(self, last: int) -> None:
         """Train every seed up to and with step `last`."""
@@ -53,19 +55,27 @@ class Compiled:
             raise self._explained(failed, error) from None
 
     def q(self) -> Floats:
-        """The table `q` of each seed, without the terminal row. Training goes on to change it."""
-        return self.stacks["q"][:, : self.start.model.n_features]  # type: ignore[no-any-return]
+        """The table in which each seed is greedy, without the terminal row. It may be a view."""
+        return self.start.agent._greedy_in(self._current())[:, : self.start.model.n_features]
 
-    def tables(self, index: int) -> Tables:
-        """One seed's tables. The arrays are those that training changes."""
+    def tables(self) -> list[Tables]:
+        """Each seed's tables. The arrays are those that training changes."""
+        stacks, arrays = self._current(), self._arrays
+        if not self._views:
+            own = ({name: stacks[name][i, ...] for name in arrays} for i in range(len(self.seeds)))
+            numbers = dict.fromkeys(stacks)
+            self._views = [tables_of(numbers | agents.guarded(self.start.agent, e)) for e in own]
+        for name in stacks.keys() - arrays:
+            for tables, number in zip(self._views, stacks[name].tolist(), strict=True):
+                setattr(tables, name, number)
+        return self._views
+
+    def _current(self) -> Entries:
+        """`stacks`, with the plain numbers read back from the words."""
         bundle, rows = self._tables
-        entries = {
-            name: self.stacks[name][index, ...]
-            if isinstance(first, np.ndarray)
-            else type(first)(bundle.column(rows, name)[index])
-            for name, first in self.start.entries.items()
-        }
-        return tables_of(agents.guarded(self.start.agent, entries))
+        for name in self.stacks.keys() - self._arrays:
+            self.stacks[name][:] = bundle.column(rows, name)
+        return self.stacks
 
     def _explained(self, index: int, error: Exception) -> BaseException:
         """The error that plain Python raises in the step that failed, with the user's line."""
@@ -77,7 +87,7 @@ class Compiled:
         walk = SimpleNamespace(
             **{name: int(bundle.column(rows, name)[0]) for name in bundle.fields}
         )
-        plain.parts[0], plain.taken = (walk, again.tables(0), *plain.parts[0][2:]), again.taken
+        plain.parts[0], plain.taken = (walk, again.tables()[0], *plain.parts[0][2:]), again.taken
         try:
             plain.advance(step)
         except Exception as natural:
@@ -119,12 +129,13 @@ class Interpreted:
             run(self.parts, self.taken, last)
 
     def q(self) -> Floats:
-        """The table `q` of each seed, without the terminal row."""
-        return np.array([part[1].q[: self.start.model.n_features] for part in self.parts])
+        """The table in which each seed is greedy, without the terminal row."""
+        policies: list[Any] = [self.start.agent.policy(tables) for tables in self.tables()]
+        return np.array([policy.q[: self.start.model.n_features] for policy in policies])
 
-    def tables(self, index: int) -> Tables:
-        """One seed's tables."""
-        return self.parts[index][1]
+    def tables(self) -> list[Tables]:
+        """Each seed's tables."""
+        return [tables for _, tables, *_ in self.parts]
 
 
 def _outcome(world: Any, row: int, now: Now, start: bool) -> int:

@@ -107,7 +107,10 @@ def program_for(agent: TabularAgent, entries: Entries) -> tuple[Program | None, 
             sorted(
                 {_source_hash(module) for module in (*_OUR_PARTS, *(f.__module__ for f in ours))}
             ),
-            [[f.__module__, f.__qualname__] if f in ours else f for f in reach.functions],
+            [
+                [f.__module__, f.__qualname__] if f in ours else [f, f.__code__]
+                for f in reach.functions
+            ],
             members,
             [[[name, _form(v)] for name, v in part.items()] for part in (settings, entries)],
         ]
