@@ -11,6 +11,7 @@ import json
 import os
 import tempfile
 import time
+from operator import itemgetter
 from pathlib import Path
 
 import psutil
@@ -72,7 +73,7 @@ def rows(file, trace):
         if theirs <= 0.1:
             continue
         runs = [timed(model, gap=gap, seconds=3 * theirs + 1) for _ in range(3)]
-        ours, found = sorted(runs, key=lambda run: run[0])[1]  # the median: one run may compile
+        ours, found = sorted(runs, key=itemgetter(0))[1]  # the median: one run may compile
         yield (
             file.stem,
             f"{gap:.3g}",
@@ -85,13 +86,14 @@ def rows(file, trace):
 
 
 def our_curve(file):
-    """(CPU seconds, gap) of separate runs on growing budgets, to a gap of 0.001 or a few seconds."""
+    """(CPU seconds, gap) of separate runs on growing budgets, up to a few seconds."""
     model, curve = Model.from_pomdp(file), []
-    timed(model, seconds=None, nodes=1000)  # compiles, or loads the compiled code
     for power in range(20):
-        seconds, found = timed(model, gap=0.001, seconds=None, nodes=100 * 2**power)
+        repeats = 3 if power < 3 else 1  # an early run may compile
+        limits = {"gap": 0.001, "seconds": None, "nodes": 100 * 2**power}
+        seconds, found = min((timed(model, **limits) for _ in range(repeats)), key=itemgetter(0))
         curve.append((seconds, max(found.upper_bound - found.value, 0.001)))
-        if found.certified or seconds > MARKS[-1] / 3:
+        if found.certified or seconds > MARKS[-1] / 5:
             break
     return curve
 
@@ -107,7 +109,7 @@ def plot(traces, path):
             *zip(*[(max(t, 0.01), gap) for t, _, _, gap in trace], strict=True), label="SARSOP"
         )
         ax.set(xlabel="CPU seconds", ylabel="gap")
-    figure.axes[0].legend()
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=2)
     figure.savefig(path, dpi=110)
 
 
