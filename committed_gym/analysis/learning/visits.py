@@ -57,22 +57,28 @@ def committed_visits(
     drawn = behavior[model.features].ravel()
     repeated = model.next_state * model.n_actions + model.action
     held = np.isin(model.row, repeated[holds], kind="table")
+    ending = sums_by(model.row, model.probability * ends)
+    # For each kind of node: its transitions' sources and chances, the share of its repeats that
+    # count, and its chance to end.
+    kinds = [
+        (model.state, drawn[model.row], discount, (ending * drawn).reshape(states, -1).sum(axis=1)),
+        (counted + model.row, held, discount, ending),
+        (uncounted + model.row, held, 0.0, ending),
+    ][: 3 if discount < 1 else 2]
     edges = []
-    for source, chance, counts in (
-        (model.state, model.probability * drawn[model.row], discount),
-        (counted + model.row, model.probability * held, discount),
-        (uncounted + model.row, model.probability * held * (discount < 1), 0.0),
-    ):
+    for source, chance, counts, _ in kinds:
         for taken, target, share in (
             (~holds & ~ends, model.next_state, 1.0),
             (holds, counted + repeated, counts),
             (holds, uncounted + repeated, 1 - counts),
         ):
-            kept = np.flatnonzero(taken & (chance * share > 0))
-            edges.append((source[kept], target[kept], chance[kept] * share))
-    ending = sums_by(model.row, model.probability * ends)
-    leak = np.concatenate([(ending * drawn).reshape(states, -1).sum(axis=1), ending, ending])
-    visits = _count(_chain(edges, leak, np.append(model.start, np.zeros(2 * rows))), horizon, clock)
+            kept = np.flatnonzero(taken & (chance > 0) & (share > 0))
+            edges.append(
+                (source[kept], target[kept], share * chance[kept] * model.probability[kept])
+            )
+    leak = np.concatenate([kind[-1] for kind in kinds])
+    start = np.append(model.start, np.zeros(len(leak) - states))
+    visits = _count(_chain(edges, leak, start), horizon, clock)
     return np.repeat(visits[:states], model.n_actions) * drawn + visits[counted:uncounted]
 
 
