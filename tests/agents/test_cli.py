@@ -1,19 +1,23 @@
 import csv
+import io
 import json
+import sys
 
 import pytest
 from matplotlib.image import imread
 
-from committed_agents import Run
+from committed_agents import Run, load_sweep
 from committed_agents.cli.main import main
 from committed_agents.studies import corridor
 from committed_agents.studies.agent_recipe import AGENTS
+from committed_gym import suite
 from helpers import IDS
 
 
 @pytest.fixture
 def command(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
 
     def command(line, *more):
         try:
@@ -36,10 +40,65 @@ def test_corridor_prints_a_table_and_writes_a_file_and_a_picture(command, tmp_pa
     assert imread(tmp_path / "results/corridor.png").std() > 0.05
 
 
+def test_corridor_keeps_earlier_results(command, tmp_path):
+    def files(line):
+        assert command(f"corridor --seeds 4 --steps 20 --lengths {line}")[0] == 0
+        return {path.name: path.read_bytes() for path in tmp_path.glob("results/*")}
+
+    first = files(2)
+    assert files(2) == first
+    second = files(3)
+    assert first.items() < second.items()
+    assert second.keys() - first.keys() == {"corridor-2.csv", "corridor-2.png"}
+
+
 def test_list_shows_every_env_and_agent(command):
     text = command("list")[1]
     assert all(name.removeprefix("committed_gym/") in text for name in [*IDS, *AGENTS])
     assert "left_reward=-1.0" in text
+    assert all(task.name in text for task in suite.tasks())
+
+
+def test_output_survives_a_pipe_in_a_windows_encoding(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(pipe := io.BytesIO(), "cp1252"))
+    assert main(["list"]) == 0
+    assert b"sarsa-lambda" in pipe.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("line", "shown"),
+    [
+        ("--length 5 Corridor-v0", "length=5"),
+        ("--fully-observed Corridor-v0 --length 5e0", "fully_observed=True, length=5"),
+        ("--panel d --fully-observed Fig2Gadget", "panel='d', fully_observed=True"),
+        ("Corridor --fully-observed=OFF", "fully_observed=False"),
+        ("FrozenLake-v1 --is-slippery no", "is_slippery=False"),
+        ("FrozenLake-v1 --is-slippery 0 --max-episode-steps 7", "max_episode_steps=7"),
+    ],
+)
+def test_flags_mean_what_they_say_wherever_they_stand(command, tmp_path, line, shown):
+    assert command(f"train --steps 1e1 --seeds=1 {line}")[0] == 0
+    run = Run.load(next(tmp_path.glob("results/*.run")))
+    assert shown in run.env
+    assert (run.total_steps, run.agent.partition("(")[0]) == (10, "CommittedQ")
+
+
+def test_a_fault_in_the_users_own_agent_shows_its_traceback(command, tmp_path):
+    code = "class Mine:\n    def learn(self, env, **_):\n        int('seven')\n"
+    (tmp_path / "miscounting.py").write_text(code)
+    status, text = command("train Corridor --agent miscounting:Mine")
+    assert status == 1
+    assert 'miscounting.py", line 3, in learn' in text
+
+
+def test_benchmark_takes_names_settings_and_wrappers(command, tmp_path):
+    line = "benchmark committed-q --tasks TMaze-memory-easy --seeds 2 --epsilon 0.3 --workers 1"
+    status, text = command(line, "--wrappers", '[{name="FirstObservationMemory"}]', "--baselines")
+    ((name, run),) = load_sweep(tmp_path / "results/benchmark").items()
+    assert status == 0
+    assert all(part in text for part in (name[1], "(published)", "The memory track, 1 task"))
+    assert "epsilon=0.3" in run.agent
+    assert run.env.startswith("FirstObservationMemory(")
 
 
 def test_train_passes_flags_on_and_never_replaces_a_run(command, tmp_path):
@@ -59,6 +118,21 @@ def test_analyze_in_words_and_as_json(command, tmp_path):
     data = json.loads(command("analyze Corridor-v0 --length 5 --json")[1])
     assert [data["limits"][name]["optimal"] for name in ("committed", "regular")] == [True, False]
     assert (tmp_path / data["picture"]).exists()
+
+
+def test_analyze_draws_the_ladder_and_the_controller(command, tmp_path):
+    data = json.loads(command("analyze --json TMaze --length 2")[1])
+    for key in ("picture", "picture_ladder", "picture_controller"):
+        assert imread(tmp_path / data[key]).std() > 0.02
+
+
+def test_files_are_known_by_their_content(command, tmp_path):
+    text = "discount: 0.5 states: 1 actions: 1 T: * identity R: * : * : * 3"
+    for name, content in {"one.MDP": text, "one.txt": text, "one.pomdpx": "<pomdpx/>"}.items():
+        (tmp_path / name).write_text(content)
+    for name in ("one.MDP", "one.txt"):
+        assert json.loads(command(f"analyze {name} --json")[1])["mdp_value"] == pytest.approx(6)
+    assert "POMDPX (.pomdpx, an XML format) is not supported" in command("analyze one.pomdpx")[1]
 
 
 def test_a_file_works_as_an_id_and_its_names_stay_text(command, pomdp_path):
@@ -87,6 +161,15 @@ def test_a_file_works_as_an_id_and_its_names_stay_text(command, pomdp_path):
         ("train Corridor --epsilon {start=1}", "'end' is required"),
         ("train Corridor --epsilon {start", "not a TOML"),
         ("train Corridor --length", "got True"),
+        ("train FrozenLake-v1 --max-episode-steps", "max_episode_steps needs a value"),
+        ("train FrozenLake-v1 --is-slippery perhaps", "must be true or false"),
+        ("train FrozenLake-v1 --render-mode human", "would show every step"),
+        ("train Corridor --length 3 --length 4", "given twice"),
+        ("train Corridor --steps 1.5", "not a whole number"),
+        ("train Corridor --seeds 100000000", "past the limit"),
+        ("benchmark", "name at least one agent"),
+        ("benchmark committed-q --track memroy", "Did you mean 'memory'"),
+        ("benchmark committed-q --sedes 3", "Did you mean '--seeds'"),
         ("train Corridor stray", "belongs to no flag"),
         ("train CartPole-v1", "needs Discrete observations"),
         ("train FrozenLake-v1 --map-name 9x9", "9x9"),
@@ -102,6 +185,7 @@ def test_a_mistake_gets_a_message_and_no_traceback(command, line, message):
     status, text = command(line)
     assert status != 0
     assert message in text
+    assert "Traceback" not in text
 
 
 def test_an_unwritable_folder_is_found_before_training(command, tmp_path, monkeypatch):

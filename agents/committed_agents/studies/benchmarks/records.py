@@ -126,7 +126,7 @@ def _mark(task: suite.Task) -> list[Any]:
 
 def _packed(record: Record) -> dict[str, Any]:
     def short(values: Floats) -> list[float | None]:
-        return [None if np.isnan(value) else float(f"{value:.10g}") for value in values]
+        return [None if np.isnan(value) else float(f"{value:.14g}") for value in values]
 
     data = {"task": _mark(record.task), "seeds": record.seeds.tolist()}
     data |= {"returns": short(record.returns[:, -1]), "optimal": (record.optimal * 1).tolist()}
