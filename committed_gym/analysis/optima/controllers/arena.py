@@ -20,7 +20,7 @@ from committed_gym._support.indexing import offsets_of
 from committed_gym.analysis.optima.history.problem import Problem
 from committed_gym.analysis.solvers.chains import state_values
 from committed_gym.analysis.solvers.clock import Clock
-from committed_gym.analysis.solvers.horizons import return_within
+from committed_gym.analysis.solvers.horizons import return_within, returns_side_by_side
 from committed_gym.analysis.solvers.partial import OPEN
 from committed_gym.analysis.solvers.process import Process
 from committed_gym.analysis.solvers.tiers import tiered
@@ -133,6 +133,11 @@ def score(arena: Arena, size: int, table: Ints, horizon: int | None, gross: bool
     chain = chain_of_moves(arena, size, table, table)[0]
     if gross:
         chain = chain._replace(reward=np.abs(chain.reward))
-    if horizon is not None:
+    if horizon is None:
+        return float(state_values(chain, len(chain.leak) - 1)[0][-1])
+    if np.diff(chain.offsets[:-1]).max() <= 1:
         return float(return_within(chain, horizon))
-    return float(state_values(chain, len(chain.leak) - 1)[0][-1])
+    if gross:  # stakes only set a tolerance, and fewer steps make that stricter
+        horizon = min(horizon, 1 + 10 * TURN // len(chain.target))
+    labels = np.zeros(len(chain.leak) - 1, dtype=np.int64)
+    return float(returns_side_by_side(chain, labels, np.ones((1, 1, 1, 1)), horizon)[0])
