@@ -79,6 +79,12 @@ def rows():
                 steps * seeds,
                 3,
             )
+    for what in "stochastic, 1,000 features, 64 seeds", "Sutton's maze, 512 seeds":
+        env, steps, seeds = cases[what]
+        job = model_of(env), env.horizon, True, seeds, steps
+        last = ours(agents["committed"], env, steps, seeds, checkpoints=[steps])
+        plain = lambda job=job: plain_loops.any_model(*job)  # noqa: E731
+        yield versus(f"{what}, one checkpoint", last, "table loop", plain, steps * seeds, 3)
     for what, (env, steps, seeds) in list(cases.items())[:6]:
         with mock.patch.object(trainer, "WORTH_COMPILING", 10**18):
             by_class = min(once(ours(agents["committed"], env, steps, seeds)) for _ in range(2))

@@ -15,7 +15,7 @@ import numpy as np
 from committed_agents._support.streams import MODEL, high, low, step_word
 from committed_agents.tabular.choices import epsilon_greedy
 from committed_agents.tabular.escape import UNKNOWN, advance
-from committed_agents.tabular.lanes.rows import TIED, counter, lowest, negatives, summarizer
+from committed_agents.tabular.lanes.rows import counter, lowest, negatives, summarizer
 from committed_agents.tabular.schedules import Curve, value_at
 from committed_gym._support.checks import Floats, Ints
 from committed_gym._support.compiled import inline, jit
@@ -25,6 +25,8 @@ for _shared in (advance, epsilon_greedy, high, locate, low, mix, step_word, valu
     inline(_shared)
 
 Stage: TypeAlias = Callable[..., None]
+#: Stands for the greedy action of a row that has several.
+TIED = -1
 _NONE, _ONE, _ALL = np.uint64(0), np.uint64(1), np.uint64(2**64 - 1)
 
 
@@ -35,8 +37,8 @@ class Plan(NamedTuple):
         width: The lanes in a block.
         masked: The number of features, if Q is among the lanes' variables and a lookup goes through
             all its rows with a mask. On small tables that beats indexing. If it is 0, Q has a row
-            for each lane and observation, which ends with its maximum, and with two numbers of
-            32 bits: its greedy action, and a bit for each action that the escape rule marks free.
+            for each lane and observation, which ends with its maximum, and with *notes*: 32 bits
+            for its greedy actions, and 32 for those that the escape rule has marked free.
         outcomes: The length to which every row of the model is padded, or 0 for ragged rows.
         starts: The same for the row of the start.
     """
@@ -86,7 +88,9 @@ def variables(plan: Plan) -> np.dtype[Any]:
     """
     whole = "place action row arrival clock held free redraw ended greedy own sees cell following"
     kinds: dict[str, Any] = dict.fromkeys(["chance", "reward", "weight", "rate"], np.float64)
-    kinds |= {"key": np.uint64, "explores": np.int64} | dict.fromkeys(whole.split(), np.int32)
+    kinds |= {"key": np.uint64, "explores": np.int64, "notes": np.int64} | dict.fromkeys(
+        whole.split(), np.int32
+    )
     q = "q", np.float64, (max(1, plan.masked * plan.actions), plan.width)
     return np.dtype([q, *((name, kind, plan.width) for name, kind in kinds.items())], align=True)
 
@@ -236,18 +240,22 @@ def _learning(plan: Plan) -> Stage:
 
     def learn(job: Job, lanes: Any, q: Floats, step_size: float) -> None:
         """Update Q and its row's summary, and find the greedy actions for the next step."""
-        maxima, choices = q[actions:], q[actions + 1 :].view(np.int32)
+        maxima, notes = q[actions:], q[actions + 1 :].view(np.int64)
+        halves = notes.view(np.int32)
         for i in range(width):
-            cell, u = np.uint32(lanes.cell[i]), lanes.action[i]
-            first, future = np.uint32(cell - u), maxima[np.uint32(lanes.following[i])]
-            value = q[cell] + change(job, lanes, i, q[cell], future, step_size)
-            maxima[first], choices[np.uint64(2 * first)] = summary(q, first, u, value)
-            q[cell] = value
+            cell, future = np.uint32(lanes.cell[i]), maxima[np.uint32(lanes.following[i])]
+            q[cell] += change(job, lanes, i, q[cell], future, step_size)
         for i in range(width):
-            sees = np.uint32(lanes.sees[i])
-            lanes.greedy[i] = choices[np.uint64(2 * sees)]
+            first = np.uint32(lanes.cell[i] - lanes.action[i])
+            maxima[first], halves[np.uint64(2 * first)] = summary(q, first)
+        for i in range(width):
+            lanes.notes[i] = notes[np.uint32(lanes.sees[i])]
+        for i in range(width):
+            bits = np.int32(lanes.notes[i])
+            exponent = np.int32(np.float32(bits).view(np.int32) >> 23) - 127
+            lanes.greedy[i] = TIED if bits & (bits - 1) else exponent
             if escape:
-                lanes.free[i] = choices[np.uint64(2 * sees + 1)]
+                lanes.free[i] = lanes.notes[i] >> 32
 
     return learn
 

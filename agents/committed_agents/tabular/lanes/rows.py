@@ -10,8 +10,6 @@ from committed_agents.tabular.compiler.bundles import intrinsic
 
 #: The most actions that a number has bits for.
 MAX_ACTIONS = 32
-#: Stands for the greedy action of a row that has several.
-TIED = -1
 _WORD, _INDEX = ir.IntType(64), ir.IntType(32)
 
 
@@ -47,26 +45,21 @@ def counter(length: int) -> Any:
 
 
 def summarizer(actions: int) -> Any:
-    """`summary(q, first, action, value)`: a row's maximum and greedy action, with one new value."""
+    """`summary(q, first)`: a row's maximum, and a bit for each of its greedy actions."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        q, first, action, value = arguments
+        q, first = arguments
         row = _load(context, builder, signature.args[0], q, first, actions)
-        numbers = ir.VectorType(action.type, actions)(list(range(actions)))
-        changed = builder.icmp_unsigned("==", numbers, _spread(builder, action, actions))
-        row = builder.select(changed, _spread(builder, value, actions), row)
-        kind, name = ir.FunctionType(value.type, [row.type]), "llvm.vector.reduce.fmax"
+        kind, name = ir.FunctionType(ir.DoubleType(), [row.type]), "llvm.vector.reduce.fmax"
         reduce = cgutils.get_or_insert_function(builder.module, kind, f"{name}.v{actions}f64")
         # A NaN ends the run at the next checkpoint, so it does not matter what becomes of it here.
         best = builder.call(reduce, [row], fastmath=("nnan",))
         bits = _bits(builder, builder.fcmp_ordered("==", row, _spread(builder, best, actions)))
-        alone = builder.icmp_unsigned("==", builder.ctpop(bits), _WORD(1))
-        greedy = builder.select(alone, builder.cttz(bits, cgutils.false_bit), _WORD(TIED))
-        return context.make_tuple(builder, signature.return_type, [best, greedy])
+        return context.make_tuple(builder, signature.return_type, [best, bits])
 
-    def summary(context: Any, q: Any, first: Any, action: Any, value: Any) -> Any:
+    def summary(context: Any, q: Any, first: Any) -> Any:
         result = types.Tuple([types.float64, types.int64])
-        return result(q, types.int64, types.int64, types.float64), generate
+        return result(q, types.int64), generate
 
     return intrinsic(summary)
 

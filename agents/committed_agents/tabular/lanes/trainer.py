@@ -5,7 +5,7 @@ import numpy as np
 from committed_agents._support import streams
 from committed_agents.tabular import escape
 from committed_agents.tabular.lanes import kernel
-from committed_agents.tabular.lanes.rows import MAX_ACTIONS, TIED
+from committed_agents.tabular.lanes.rows import MAX_ACTIONS
 from committed_agents.tabular.q_learning import CommittedQ, QLearning, RegularQ
 from committed_agents.tabular.schedules import curve_of
 from committed_agents.tabular.start import Start
@@ -110,7 +110,7 @@ class Lanes:
         if plan.masked:
             lanes["q"] = q[:, :-1].reshape(blocks, plan.width, -1).swapaxes(1, 2)
             q = q[:, :0]
-        choices = np.where(greedy(q).sum(axis=2) == 1, q.argmax(axis=2), TIED)
+        choices = greedy(q) @ (1 << np.arange(plan.actions))
         notes = np.dstack([choices, 0 * choices]).astype(np.int32).view(np.float64)
         self._q = np.dstack([q, q.max(axis=2), notes]).reshape(blocks, -1)
         self._marks = np.full((blocks, self._q.shape[1] * plan.escape), escape.UNKNOWN, np.int32)
