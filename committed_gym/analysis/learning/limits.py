@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from committed_gym._support import checks
-from committed_gym._support.checks import Floats
+from committed_gym._support.checks import Bools, Floats
 from committed_gym._support.indexing import sums_by
-from committed_gym.analysis.learning.visits import committed_visits, regular_visits
+from committed_gym.analysis.learning.visits import committed_visits, regular_visits, stuck_pairs
 from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.analysis.solvers.control import Solver
 from committed_gym.analysis.solvers.process import labels_of, process_of
@@ -22,7 +22,8 @@ def q_limit(
     """The table, of shape (features, actions), to which Committed or regular Q-learning converges.
 
     It is the optimal Q of the MDP on features that the learner's updates sample. Committed Q's
-    visits carry its weight γ^τ. Entries that are never visited are 0.
+    visits carry its weight γ^τ. Entries that are never visited are 0. To Committed Q, an
+    action that can never leave its feature is worth its reward for ever, or until the horizon.
 
     Args:
         model: The environment.
@@ -50,12 +51,25 @@ def limit_of(
     """`q_limit`, which raises `OutOfTimeError` when the clock runs out."""
     if committed:
         visits = committed_visits(model, behavior, horizon, model.discount, clock)
+        mdp = _with_walls(feature_mdp(model, visits), stuck_pairs(model), horizon)
     else:
-        visits = regular_visits(model, behavior, horizon, clock)
-    q, stakes = optimal_q(feature_mdp(model, visits))
+        mdp = feature_mdp(model, regular_visits(model, behavior, horizon, clock))
+    q, stakes = optimal_q(mdp)
     first = np.arange(len(q)), q.argmax(axis=1)
     best = q[first][:, None]
     return np.where(tied(q, best, np.maximum(stakes, stakes[first][:, None])), best, q)
+
+
+def _with_walls(mdp: Model, stuck: Bools, horizon: int | None) -> Model:
+    """Under the escape rule, a pair that can never leave its feature earns its reward for ever."""
+    walls = stuck[mdp.row]
+    if not walls.any():
+        return mdp
+    steps = 1 / (1 - mdp.discount) if mdp.discount < 1 else horizon or mdp.default_horizon
+    return mdp.replace(
+        next_state=np.where(walls, mdp.terminal, mdp.next_state),
+        reward=np.where(walls, steps, 1) * mdp.reward,
+    )
 
 
 def greedy_policy(q: ArrayLike) -> Floats:

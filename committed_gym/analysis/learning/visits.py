@@ -98,12 +98,21 @@ def holding(model: Model) -> Bools:
     A (feature, action) pair that can never leave its feature is held for one step, as the escape
     rule has it in the long run.
     """
-    leaves = model.observations[model.next_state] != model.features[model.state]
-    pairs = labels_of(model)[model.row]
-    can_leave = np.zeros(model.n_features * model.n_actions, dtype=bool)
-    can_leave[pairs[leaves & reachable_states(model)[model.state]]] = True
-    holds: Bools = ~leaves & can_leave[pairs]
+    holds: Bools = ~_leaves(model) & ~stuck_pairs(model)[labels_of(model)[model.row]]
     return holds
+
+
+def stuck_pairs(model: Model) -> Bools:
+    """The (feature, action) pairs that can never leave their feature, as a flat table."""
+    ways_out = model.row[_leaves(model) & reachable_states(model)[model.state]]
+    stuck = np.ones(model.n_features * model.n_actions, dtype=bool)
+    stuck[labels_of(model)[ways_out]] = False
+    return stuck
+
+
+def _leaves(model: Model) -> Bools:
+    leaves: Bools = model.observations[model.next_state] != model.features[model.state]
+    return leaves
 
 
 def _chain(edges: list[tuple[Ints, Ints, Floats]], leak: Floats, start: Floats) -> Process:
