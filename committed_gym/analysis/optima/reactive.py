@@ -25,7 +25,7 @@ def optimal_reactive(
     Returns:
         An `Optimum` whose `policy` is an array with an action for each feature.
 
-    >>> from committed_gym.envs.classics import cheese_maze
+    >>> from committed_gym.envs.maze import cheese_maze
     >>> optimal_reactive(cheese_maze()).value
     -inf
     >>> best = optimal_reactive(cheese_maze(), horizon=100)
