@@ -209,6 +209,14 @@ def test_robustness_is_undecided_without_a_finite_optimum(name):
             bool(verdict)
 
 
+def test_a_rewiring_that_would_be_huge_leaves_the_verdict_undecided():
+    """Each of about 400 ways into the open floor would lead to all of its 9,604 cells."""
+    maze = Model.from_maze(["." * 100] * 99 + ["." * 99 + "G"])
+    verdict = analysis.pi_rewire_robust(maze, uniform(maze))
+    assert verdict.holds is None
+    assert "past the limit of 2,000,000" in verdict.reason
+
+
 @settings(max_examples=100)
 @given(seeds)
 def test_no_model_breaks_the_report(seed):

@@ -35,7 +35,7 @@ def q_limit(
         The table. Actions whose values tie get exactly the same number.
 
     >>> from committed_gym.envs.corridors import corridor
-    >>> q_limit(corridor(5), [[0.5, 0.5], [0.5, 0.5]]).round(9).tolist()
+    >>> (q_limit(corridor(5), [[0.5, 0.5], [0.5, 0.5]]).round(9) + 0).tolist()
     [[-1.0, 0.0], [0.0, 1.0]]
     """
     table, committed = (

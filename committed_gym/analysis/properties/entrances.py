@@ -9,11 +9,27 @@ from scipy import sparse
 from committed_gym._support.checks import Floats, Ints
 from committed_gym._support.indexing import expand
 from committed_gym.analysis.learning.visits import reachable_states
+from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.analysis.solvers.tolerance import TIE
 from committed_gym.model import Model
 
 # Finding the corners of an entrance space takes a dense matrix, and a search over subsets.
 _DENSE, _SUBSETS = 10**6, 20_000
+# The seconds that building and solving a rewired model takes for each of its transitions.
+_COST = 1e-6
+
+
+class TooLargeError(ValueError):
+    """A rewiring, or the set of all of them, is too large to describe."""
+
+
+def check_size(transitions: int, most: int, clock: Clock) -> None:
+    """Refuse rewirings with too many transitions for a limit, or for the time that is left."""
+    if transitions > most:
+        raise TooLargeError(
+            f"rewiring needs {transitions:,} transitions, past the limit of {most:,}"
+        )
+    clock.check(_COST * transitions)
 
 
 class Entrances:

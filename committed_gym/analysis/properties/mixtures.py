@@ -5,7 +5,7 @@ from scipy import sparse
 
 from committed_gym._support.checks import Bools, Floats, Ints
 from committed_gym._support.indexing import expand, groups_of
-from committed_gym.analysis.properties.entrances import Entrances
+from committed_gym.analysis.properties.entrances import Entrances, check_size
 from committed_gym.analysis.solvers.chains import chain_of, reachable, state_values, state_visits
 from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.analysis.solvers.control import Solver
@@ -16,13 +16,9 @@ from committed_gym.analysis.solvers.values import value_of
 from committed_gym.model import Model
 
 #: The most arrivals that all entrances together may choose among.
-MAX_CORNERS = 2_000_000
+MAX_ARRIVALS = 2_000_000
 # In units of the largest reward, these stand in for an infinite value in a bound and in a slope.
 _HUGE, _STEEP = 1e30, 1e12
-
-
-class TooManyCornersError(ValueError):
-    """The rewirings of a model are too many to describe."""
 
 
 class Rewirings:
@@ -40,8 +36,7 @@ class Rewirings:
             found.append(entrances.corners(feature, generalized))
         blocks, genuine = zip(*found, strict=True)
         bounds = np.cumsum([0, *(block.shape[0] for block in blocks)])
-        if sum(blocks[i].nnz for i in which) > MAX_CORNERS:
-            raise TooManyCornersError
+        check_size(sum(blocks[i].nnz for i in which), MAX_ARRIVALS, clock)
         self.entrance, corner = expand(bounds[which], bounds[which + 1])
         self.arrival = sparse.vstack(blocks, "csr")[corner]
         self.genuine = corner < (bounds[:-1] + genuine)[which][self.entrance]

@@ -4,9 +4,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from committed_gym._support.checks import Floats
+from committed_gym._support.limits import MAX_TRANSITIONS
 from committed_gym.analysis.learning.limits import feature_mdp
 from committed_gym.analysis.learning.visits import committed_visits, hold_visits
-from committed_gym.analysis.properties.entrances import Entrances
+from committed_gym.analysis.properties.entrances import Entrances, check_size
+from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.analysis.solvers.values import checked_model, policy_table
 from committed_gym.model import Model
 
@@ -24,12 +27,23 @@ def pi_rewiring(model: Model, behavior: ArrayLike, horizon: int | None = None) -
     Returns:
         The rewired `Model`.
     """
-    visits = committed_visits(model, policy_table(model, behavior, "behavior"), horizon)
+    table = policy_table(model, behavior, "behavior")
+    return rewired_by(model, table, horizon, MAX_TRANSITIONS, Clock(None))
+
+
+def rewired_by(
+    model: Model, behavior: Floats, horizon: int | None, most: int, clock: Clock
+) -> Model:
+    """`pi_rewiring`, unless that adds more than `most` transitions or the clock forbids it."""
+    visits = committed_visits(model, behavior, horizon)
     entrances = Entrances(model)
     average = entrances.average(np.append(visits, 1.0)[entrances.row] * entrances.chance)
     entered = np.diff(average.indptr)[entrances.feature] > 0
     rows = np.where(entered, entrances.feature, model.n_features + np.arange(len(entrances)))
-    return entrances.rewired(sparse.vstack([average, entrances.arrival], "csr")[rows])
+    arrivals = sparse.vstack([average, entrances.arrival], "csr")
+    moved = entrances.of_transition[entrances.of_transition >= 0]
+    check_size(int(np.diff(arrivals.indptr)[rows[moved]].sum()), most, clock)
+    return entrances.rewired(arrivals[rows])
 
 
 def aggregate_mdp(model: Model) -> Model:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,9 +13,10 @@ from committed_gym.analysis.learning.visits import NoLimitError
 from committed_gym.analysis.optima.optimum import Optimum
 from committed_gym.analysis.optima.reactive import optimal_reactive
 from committed_gym.analysis.optima.yardstick import best_reactive, search_budget
-from committed_gym.analysis.properties.entrances import Entrances
-from committed_gym.analysis.properties.mixtures import MAX_CORNERS, Rewirings, TooManyCornersError
-from committed_gym.analysis.properties.rewiring import pi_rewiring
+from committed_gym.analysis.properties.entrances import Entrances, TooLargeError
+from committed_gym.analysis.properties.judge import Judge
+from committed_gym.analysis.properties.mixtures import MAX_ARRIVALS, Rewirings
+from committed_gym.analysis.properties.rewiring import rewired_by
 from committed_gym.analysis.properties.verdicts import (
     OUT_OF_TIME,
     Verdict,
@@ -32,10 +32,8 @@ from committed_gym.analysis.solvers.partial import OPEN, allowed_by, branches
 from committed_gym.analysis.solvers.process import Process, labels_of, process_of
 from committed_gym.analysis.solvers.tolerance import below
 from committed_gym.analysis.solvers.values import (
-    Evaluator,
     checked_model,
     policy_table,
-    representable,
 )
 from committed_gym.model import Model
 
@@ -74,15 +72,15 @@ def rewire_robust(model: Model, generalized: bool = False, seconds: float | None
     """
     generalized, clock = checks.flag("generalized", generalized), Clock(seconds)
     entrances = Entrances(checked_model(model))
-    here = _Judge(model, best_reactive(model, None, clock))
+    here = Judge(model, best_reactive(model, None, clock))
     shown = model.features[entrances.reachable]
     rigid = len(np.unique(shown)) == len(shown) if generalized else entrances.disagreement() is None
     if (obstacle := _obstacle(here.optimum, rigid, clock)) is not None:
         return obstacle
     try:
         return _Inquiry(Rewirings(entrances, generalized, clock), here, clock).decide()
-    except TooManyCornersError:
-        return Verdict(None, f"the entrances have more than {MAX_CORNERS:,} possible arrivals")
+    except TooLargeError as error:
+        return Verdict(None, str(error))
     except OutOfTimeError:
         return OUT_OF_TIME
 
@@ -98,17 +96,24 @@ def pi_rewire_robust(model: Model, behavior: ArrayLike, seconds: float | None = 
     Returns:
         A `Verdict`, with a witness like that of `rewire_robust`.
     """
-    if not policy_table(model, behavior, "behavior").all():
+    if not (table := policy_table(model, behavior, "behavior")).all():
         return Verdict(None, "the behaviour must give every action a chance (Assumption 3.2)")
     clock, rigid = Clock(seconds), Entrances(model).disagreement() is None
-    here = _Judge(model, best_reactive(model, None, clock))
+    here = Judge(model, best_reactive(model, None, clock))
     if (obstacle := _obstacle(here.optimum, rigid, clock)) is not None:
         return obstacle
     try:
-        rewired = pi_rewiring(model, behavior)
+        return _in_pi_rewiring(here, rewired_by(model, table, None, MAX_ARRIVALS, clock), clock)
     except NoLimitError:
         return Verdict(None, "an episode can go on for ever, so there is no pi-rewiring")
-    there = _Judge(rewired, best_reactive(rewired, None, clock))
+    except TooLargeError as error:
+        return Verdict(None, str(error))
+    except OutOfTimeError:
+        return OUT_OF_TIME
+
+
+def _in_pi_rewiring(here: Judge, rewired: Model, clock: Clock) -> Verdict:
+    model, there = here.model, Judge(rewired, best_reactive(rewired, None, clock))
     if (obstacle := _obstacle(there.optimum, False, clock, " in the pi-rewiring")) is not None:
         return obstacle
     if (refuted := _refutation(here, rewired, there.optimum.policy)) is not None:
@@ -122,51 +127,18 @@ def pi_rewire_robust(model: Model, behavior: ArrayLike, seconds: float | None = 
         )
         return there.beats(solution.values[-1], lambda: solver.stakes(solution)[-1])
 
-    try:
-        for policy in _policies(model, solver.process, hopeless):
-            if policy is None:
-                return Verdict(None, "the pi-rewiring has too many optimal policies to try all")
-            if (refuted := _refutation(here, rewired, policy)) is not None:
-                return refuted
-    except OutOfTimeError:
-        return OUT_OF_TIME
+    for policy in _policies(model, solver.process, hopeless):
+        if policy is None:
+            return Verdict(None, "the pi-rewiring has too many optimal policies to try them all")
+        if (refuted := _refutation(here, rewired, policy)) is not None:
+            return refuted
     return Verdict(True, "every optimal policy of the pi-rewiring is optimal here")
-
-
-class _Judge:
-    """Compares policies with a model's best one, which has no horizon."""
-
-    def __init__(self, model: Model, optimum: Optimum) -> None:
-        self.model, self.optimum = model, optimum
-
-    @cached_property
-    def stakes(self) -> float:
-        """Those of the best policy."""
-        return self._evaluator.stakes(self._table(self.optimum.policy), None)
-
-    def beats(self, value: float, stakes: Callable[[], float]) -> bool:
-        """Whether the best value is above another. Its stakes are worked out only if needed."""
-        best = self.optimum.value
-        return below(value, best, 0.0) and below(value, best, max(self.stakes, stakes()))
-
-    def shortfall(self, policy: Ints) -> float | None:
-        """A policy's value if it is not optimal, and otherwise None."""
-        table = self._table(policy)
-        value = representable(self._evaluator.tables(table[None], None)[0])
-        return value if self.beats(value, lambda: self._evaluator.stakes(table, None)) else None
-
-    @cached_property
-    def _evaluator(self) -> Evaluator:
-        return Evaluator(self.model)
-
-    def _table(self, policy: Ints) -> Floats:
-        return policy_table(self.model, policy)
 
 
 class _Inquiry:
     """Takes the non-optimal policies, the *rivals*, in turn, and refutes or vindicates each."""
 
-    def __init__(self, rewirings: Rewirings, here: _Judge, clock: Clock) -> None:
+    def __init__(self, rewirings: Rewirings, here: Judge, clock: Clock) -> None:
         self.rewirings, self.here, self.clock = rewirings, here, clock
         self.model, self.optimum, self.champions = here.model, here.optimum, [here.optimum.policy]
         self.random = np.random.default_rng(0)
@@ -239,7 +211,7 @@ class _Inquiry:
             self.champions = [there.policy, *self.champions[: _POOL - 2], self.optimum.policy]
         if not there.known:
             return None
-        ties = rival is not None and _Judge(rewired, there).shortfall(rival) is None
+        ties = rival is not None and Judge(rewired, there).shortfall(rival) is None
         policy = rival if rival is not None and ties else there.policy
         return _refutation(self.here, rewired, policy)
 
@@ -282,7 +254,7 @@ def _obstacle(optimum: Optimum, rigid: bool, clock: Clock, where: str = "") -> V
     return None
 
 
-def _refutation(here: _Judge, rewired: Model, policy: Ints) -> Verdict | None:
+def _refutation(here: Judge, rewired: Model, policy: Ints) -> Verdict | None:
     """The failing verdict, if a policy that is optimal in `rewired` is not optimal here."""
     if (value := here.shortfall(policy)) is None:
         return None

@@ -32,9 +32,9 @@ class Clock:
         """Whether the time is up."""
         return now() >= self._end
 
-    def check(self) -> None:
-        """Raise `OutOfTimeError` if the time is up."""
-        if self.expired:
+    def check(self, needed: float = 0.0) -> None:
+        """Raise `OutOfTimeError` unless more than `needed` seconds remain."""
+        if self.left <= needed:
             raise OutOfTimeError
 
     def share(self, share: float = 1.0) -> float | None:

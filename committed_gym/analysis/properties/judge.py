@@ -1,0 +1,40 @@
+"""Whether a deterministic reactive policy is optimal, with no horizon."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+from committed_gym._support.checks import Floats, Ints
+from committed_gym.analysis.optima.optimum import Optimum
+from committed_gym.analysis.solvers.tolerance import below
+from committed_gym.analysis.solvers.values import Evaluator, policy_table, representable
+from committed_gym.model import Model
+
+
+class Judge:
+    """Compares policies with a model's best one, which has no horizon."""
+
+    def __init__(self, model: Model, optimum: Optimum) -> None:
+        self.model, self.optimum = model, optimum
+
+    @cached_property
+    def stakes(self) -> float:
+        """Those of the best policy."""
+        return self._evaluator.stakes(self._table(self.optimum.policy), None)
+
+    def beats(self, value: float, stakes: Callable[[], float]) -> bool:
+        """Whether the best value is above another. Its stakes are worked out only if needed."""
+        best = self.optimum.value
+        return below(value, best, 0.0) and below(value, best, max(self.stakes, stakes()))
+
+    def shortfall(self, policy: Ints) -> float | None:
+        """A policy's value if it is not optimal, and otherwise None."""
+        table = self._table(policy)
+        value = representable(self._evaluator.tables(table[None], None)[0])
+        return value if self.beats(value, lambda: self._evaluator.stakes(table, None)) else None
+
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        return Evaluator(self.model)
+
+    def _table(self, policy: Ints) -> Floats:
+        return policy_table(self.model, policy)
