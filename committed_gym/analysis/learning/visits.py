@@ -56,7 +56,7 @@ def committed_visits(
     holds, ends = holding(model), model.next_state == model.terminal
     drawn = behavior[model.features].ravel()
     repeated = model.next_state * model.n_actions + model.action
-    held = np.isin(model.row, repeated[holds], kind="table")
+    held = np.isin(model.row, repeated[holds], kind="table").astype(np.float64)
     ending = sums_by(model.row, model.probability * ends)
     # For each kind of node: its transitions' sources and chances, the share of its repeats that
     # count, and its chance to end.
