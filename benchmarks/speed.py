@@ -1,6 +1,6 @@
 """Times each feature beside a yardstick: `python benchmarks/speed.py [SECTION ...]`.
 
-It prints the tables of docs/speed.md. Run it on an idle machine.
+It prints the tables of docs/speed.md and docs/speed/. Run it on an idle machine.
 """
 
 import importlib
@@ -9,7 +9,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for random_models
 
-SECTIONS = ("training", "runner", "envs", "analysis", "files", "sweeps", "commands")
+SECTIONS = ("training", "own_agent", "runner", "envs", "analysis", "files", "sweeps", "commands")
 
 for section in sys.argv[1:] or SECTIONS:
     print(f"\n## {section.capitalize()}\n\n| what | ours | yardstick | its figure | ratio |")
