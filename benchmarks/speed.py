@@ -9,7 +9,18 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for random_models
 
-SECTIONS = ("training", "own_agent", "runner", "envs", "analysis", "files", "sweeps", "commands")
+SECTIONS = (
+    "training",
+    "own_agent",
+    "runner",
+    "envs",
+    "analysis",
+    "files",
+    "sweeps",
+    "commands",
+    "cold_start",
+    "suite_runs",
+)
 
 for section in sys.argv[1:] or SECTIONS:
     print(f"\n## {section.capitalize()}\n\n| what | ours | yardstick | its figure | ratio |")

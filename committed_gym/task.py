@@ -9,8 +9,11 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import gymnasium as gym
+import numpy as np
+from gymnasium.spaces import Discrete
 
 from committed_gym._support import checks
+from committed_gym._support.copies import copy_of
 from committed_gym._support.layers import Env, Truncating, declared_horizon, layers, limit_of
 from committed_gym.model import MAX_HORIZON, Model
 
@@ -28,6 +31,7 @@ _NEUTRAL = (
     gym.wrappers.RenderCollection,
     gym.wrappers.TimeLimit,
 )
+_NORMALISERS_STATE = ("obs_rms", "return_rms", "update_running_mean")
 _UNDERSTOOD: set[type] = set()
 
 
@@ -164,8 +168,9 @@ def terminal_of(env: Env) -> int | None:
     for layer in layers(env):
         if isinstance(layer, tuple(_UNDERSTOOD)):
             terminal: int | None = getattr(layer, "terminal", None)
-            last = getattr(layer.observation_space, "n", 0) - 1
-            return terminal if is_understood(layer) or terminal == last else None
+            if terminal is None or is_understood(layer):
+                return terminal
+            return terminal if layer.observation_space == Discrete(terminal + 1) else None
         if not passes_observations(layer):
             break
     return None
@@ -210,19 +215,23 @@ def _traits(layer: Any) -> Any:
     if isinstance(layer, gym.Wrapper):
         known = is_understood(layer) or type(layer).__module__.startswith("gymnasium.")
         recorded = known and isinstance(layer, gym.utils.RecordConstructorArgs)
-        return [type(layer), arguments_of(layer) if recorded else _attributes(layer)]
+        if not recorded:
+            return [type(layer), _attributes(layer)]
+        learned = [getattr(layer, name, None) for name in _NORMALISERS_STATE]
+        return [type(layer), arguments_of(layer), learned]
     if is_understood(layer):
         return layer.model.fingerprint
     spec = layer.spec
     with contextlib.suppress(TypeError, copy.Error):
-        twin = copy.deepcopy(layer)
+        twin = copy_of(layer)
         twin.render_mode = None
         twin.reset(seed=0)
         layer = twin
     if spec is None:
         return [type(layer), _attributes(layer)]
-    # A setting may have been changed since the env was made. Larger attributes are often caches.
-    settings = {k: v for k, v in _attributes(layer).items() if isinstance(v, int | float | str)}
+    # A setting, or a toy-text table, may have been changed since. Other objects are often caches.
+    plain = int | float | str | np.generic | np.ndarray
+    settings = {k: v for k, v in _attributes(layer).items() if isinstance(v, plain) or k == "P"}
     arguments = {key: value for key, value in spec.kwargs.items() if key != "render_mode"}
     return [type(layer), spec.id, spec.entry_point, arguments, settings]
 

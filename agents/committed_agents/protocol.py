@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Protocol, TypeAlias, TypeVar
+from typing import Protocol, TypeAlias
 
 from gymnasium.spaces import Discrete
 
@@ -11,14 +11,13 @@ from committed_gym._support import checks
 from committed_gym._support.layers import layers
 from committed_gym._support.meter import Tally
 from committed_gym.policies import FinitePolicy, Policy
+from committed_gym.policies.spaces import Spaces, Translated
 from committed_gym.task import Env, discount_of, terminal_of
 from committed_gym.wrappers.commit import Holds
 from committed_gym.wrappers.common import register_of
 from committed_gym.wrappers.discretize import indexed
 
 __all__ = ["Agent", "Policy", "Report", "StepCounter", "Tabular"]
-
-_Finite = TypeVar("_Finite", bound=FinitePolicy)
 
 #: An env that has no discount of its own is learned at this one, and scored undiscounted.
 FOREIGN_DISCOUNT = 0.99
@@ -94,17 +93,20 @@ class Tabular:
         checks.whole("the size of the table, observations × actions,", rows * columns, 1, MAX_CELLS)
         self.shape = rows, columns
 
-    def lift(self, policy: _Finite) -> _Finite:
+    def lift(self, policy: Policy) -> Policy:
         """A policy on those indices, as a policy for the env that was given.
 
         Args:
-            policy: A finite policy for `self.env`.
+            policy: A policy for `self.env`.
 
         Returns:
-            A copy that takes the given env's observations, and gives its actions.
+            One that takes the given env's observations, and gives its actions.
         """
         register = register_of(self.env)
-        return policy.on(self._own, None if register is None else tuple(register.numbers))
+        keys = None if register is None else tuple(register.numbers)
+        if isinstance(policy, FinitePolicy):
+            return policy.on(self._own, keys)
+        return policy if self.env is self._own else Translated(policy, Spaces.of(self._own, keys))
 
 
 def learning_discount(env: Env, setting: float | None) -> float:

@@ -13,6 +13,7 @@ from committed_gym.policies.storage import Arrays, storable
 from committed_gym.policies.table import TablePolicy
 from committed_gym.task import Env, passes_observations
 from committed_gym.wrappers import ControllerMemory, WritableMemory
+from committed_gym.wrappers.learned_state import keys_under
 
 
 @storable("controller")
@@ -79,9 +80,12 @@ class Controller(FinitePolicy):
         memories, actions = np.divmod(
             chances[0].argmax(axis=1).reshape(size, rows), wrapper.actions
         )
-        within = wrapper.env
         # WritableMemory puts its own Discretize around an env that needs one.
-        return cls(actions, memories).on(within.env if wrapper.discretized else within)  # type: ignore[attr-defined]
+        plain = wrapper.env.env if wrapper.discretized else wrapper.env  # type: ignore[attr-defined]
+        state = getattr(policy, "wrapper_state", {})
+        controller = cls(actions, memories).on(plain, keys_under(wrapper.env, state))
+        vars(controller).update({"wrapper_state": state} if state else {})
+        return controller
 
     @property
     def size(self) -> int:

@@ -97,11 +97,24 @@ class FinitePolicy(Storable, terminal.Tables, ABC):
         Returns:
             The copy.
         """
-        fitted = self.named(env)
+        fitted, keys = self.named(env), self.spaces.keys if keys is None else keys
         fitted.spaces = Spaces.of(env, keys)
         if keys is not None:
             fitted._first_rows(max(1, len(keys)))
         return fitted
+
+    def without_terminal(self, features: int) -> Self:
+        """A copy with no row for the terminal observation.
+
+        Args:
+            features: The number of other observations.
+
+        Returns:
+            The copy.
+        """
+        shorter = copy.copy(self)
+        shorter._first_rows(features)
+        return shorter
 
     def seeded(self, seed: int) -> Self:
         """A copy whose random choices start afresh.

@@ -8,6 +8,7 @@ from typing import Any
 
 from committed_gym._support import numbering
 from committed_gym._support.numbering import Numbered, Numbering, Whole, key_of
+from committed_gym.policies.protocol import Policy
 from committed_gym.task import Env
 from committed_gym.wrappers.common import actions_of, observations_of
 
@@ -56,3 +57,21 @@ class Spaces:
     @cached_property
     def _rows(self) -> dict[int, int]:
         return {key: row for row, key in enumerate(self.keys or ())}
+
+
+@dataclass
+class Translated:
+    """A policy on rows and columns, as a policy for an env with these spaces."""
+
+    policy: Policy
+    spaces: Spaces
+
+    def reset(self) -> None:
+        """Forget the episode so far."""
+        self.policy.reset()
+
+    def __call__(self, observation: Any, /) -> Any:
+        """The action to take. An observation that training never met gets an unused row."""
+        row = self.spaces.row(observation)
+        column = self.policy(len(self.spaces.keys or ()) if row is None else row)
+        return self.spaces.actions.value(int(column))

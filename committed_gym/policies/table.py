@@ -77,7 +77,12 @@ class TablePolicy(FinitePolicy):
             raise ValueError(f"{env} has too many observations to list. Wrap it in Discretize")
         register = register_of(env)
         keys = None if register is None else tuple(register.numbers)
-        q = np.zeros((int(seen.size) if keys is None else max(1, len(keys)), int(taken.size)))
+        if keys == ():
+            raise ValueError(
+                f"{env} numbers its observations as they occur, and has shown none yet. Tabulate "
+                "on the env that the function was trained on, or score an object with reset()"
+            )
+        q = np.zeros((int(seen.size) if keys is None else len(keys), int(taken.size)))
         for row in range(len(q)):
             q[row, taken.index(act(seen.value(row)))] = 1
         return cls(q).on(env, keys)

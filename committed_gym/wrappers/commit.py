@@ -52,8 +52,9 @@ class Commit(Layer):
         given = None if discount is None else checks.real("discount", discount, 0, 1)
         super().__init__(env, **({} if given is None else {"discount": given}))
         own = discount_of(env)
-        if None not in (given, own) and given != own:
-            raise ValueError(f"this env's discount is {own:g}, so Commit cannot take {given:g}")
+        used = 1.0 if own is None and Holds(env).layers else own  # by a Commit within
+        if None not in (given, used) and given != used:
+            raise ValueError(f"this env's discount is {used:g}, so Commit cannot take {given:g}")
         self.discount = own if given is None else given
         self.terminal = terminal_of(env)
         self.random_ends = True

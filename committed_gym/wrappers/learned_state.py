@@ -1,8 +1,13 @@
 """What wrappers learn during training, such as a running mean, as data that goes with a policy."""
 
 import base64
-import contextlib
-from collections import Counter, deque
+import copy
+import enum
+import itertools
+import logging
+import random
+import types
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -10,17 +15,31 @@ import gymnasium as gym
 import numpy as np
 
 from committed_gym.task import Env, is_neutral, is_understood, layers
-from committed_gym.wrappers.common import Layer
+from committed_gym.wrappers.common import Layer, register_of
 
 #: JSON data: for each wrapper that has changed, its changed attributes.
 State: TypeAlias = dict[str, dict[str, Any]]
 
 _DEPTH = 8
+# A fresh wrapper has these too.
+_NOT_STATE = (
+    gym.Env,
+    gym.Space,
+    type,
+    types.ModuleType,
+    random.Random,
+    logging.Logger,
+    np.random.Generator,
+)
 _COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset, deque)}
 
 
-class _NotDataError(TypeError):
-    """A value is code, an env or a resource, which a fresh wrapper has too."""
+class _Typed(dict[str, Any]):
+    """Data that also knows the class of its value, for as long as it is not written to a file."""
+
+    def __init__(self, kind: str, content: Any, value: Any) -> None:
+        super().__init__({kind: content})
+        self.cls, self.factory = type(value), getattr(value, "default_factory", None)
 
 
 def snapshot(env: Env) -> State:
@@ -55,9 +74,18 @@ def restore(env: Env, state: State) -> None:
         if isinstance(layer, Layer) and "register" in state[name]:
             layer.renumber(state[name]["register"])
         else:
-            _value({"object": state[name]}, layer)
+            _fill(layer, state[name])
         if isinstance(layer, gym.wrappers.NormalizeObservation | gym.wrappers.NormalizeReward):
             layer.update_running_mean = False
+
+
+def keys_under(env: Env, state: State) -> tuple[int, ...] | None:
+    """The keys of observations that an env numbers as they occur: from `state`, or its own."""
+    register = register_of(env)
+    for name, layer in _named(env) if register is not None else ():
+        if isinstance(layer, Layer) and layer.register is register:
+            return tuple(state.get(name, {}).get("register", register.numbers))  # type: ignore[union-attr]
+    return None
 
 
 def _named(env: Env) -> Iterator[tuple[str, Env]]:
@@ -68,17 +96,15 @@ def _named(env: Env) -> Iterator[tuple[str, Env]]:
 
 
 def _attributes(thing: object, depth: int) -> dict[str, Any]:
-    found = {}
-    for name, value in vars(thing).items():
-        with contextlib.suppress(_NotDataError):
-            if name != "_cached_spec":
-                found[name] = _data(value, depth - 1)
-    return found
+    slots = (name for cls in type(thing).__mro__ for name in vars(cls).get("__slots__", ()))
+    names = [*getattr(thing, "__dict__", ()), *(name for name in slots if name[:2] != "__")]
+    held = (name for name in names if name != "_cached_spec" and hasattr(thing, name))
+    return {name: _data(getattr(thing, name), depth - 1) for name in held}
 
 
-def _data(value: Any, depth: int, attribute: bool = True) -> Any:
-    if depth < 0:
-        raise _NotDataError
+def _data(value: Any, depth: int) -> Any:
+    if isinstance(value, enum.Enum):
+        return _Typed("enum", value.name, value)
     if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
         shape = list(value.shape) if isinstance(value, np.ndarray) else None
         return {"array": [base64.b64encode(value.tobytes()).decode(), value.dtype.str, shape]}
@@ -86,35 +112,63 @@ def _data(value: Any, depth: int, attribute: bool = True) -> Any:
         return value
     if isinstance(value, bytes):
         return {"bytes": value.hex()}
+    if depth < 0 or isinstance(value, _NOT_STATE):
+        return {"same": None}
     if isinstance(value, dict):
-        return {"dict": [_data(pair, depth - 1, False) for pair in value.items()]}
+        pairs = [[_data(part, depth - 1) for part in pair] for pair in value.items()]
+        return _Typed("dict", pairs, value)
     for name, kind in _COLLECTIONS.items():
         if isinstance(value, kind):
-            return {name: [_data(item, depth - 1, False) for item in value]}  # type: ignore[attr-defined]
-    plain = hasattr(value, "__dict__") and not isinstance(value, gym.Env | gym.Space | type)
-    if attribute and plain and type(value).__module__ != "builtins":
-        return {"object": _attributes(value, depth)}
-    raise _NotDataError
+            return {name: [_data(item, depth - 1) for item in value]}  # type: ignore[attr-defined]
+    inside = {} if type(value).__module__ == "builtins" else _attributes(value, depth)
+    return _Typed("object", inside, value) if inside else {"same": None}
 
 
 def _value(data: Any, fresh: Any = None) -> Any:
-    """The inverse of `_data`. An object or a dict is filled in, so that it keeps its class."""
+    """The inverse of `_data`. `fresh` is what a new wrapper has there, and lends its class."""
     if not isinstance(data, dict):
         return data
     ((kind, content),) = data.items()
+    cls = getattr(data, "cls", type(fresh))
+    if kind == "same":
+        return fresh
     if kind == "array":
         array = np.frombuffer(base64.b64decode(content[0]), content[1]).copy()
         return array[0] if content[2] is None else array.reshape(content[2])
     if kind == "bytes":
         return bytes.fromhex(content)
-    if kind == "object":
-        for name, part in content.items() if hasattr(fresh, "__dict__") else ():
-            vars(fresh)[name] = _value(part, vars(fresh).get(name))
-        return fresh
-    items = map(_value, content)
+    if kind in _COLLECTIONS:
+        spares = itertools.chain(
+            fresh if isinstance(fresh, list | tuple) else (), itertools.repeat(None)
+        )
+        items = map(_value, content, spares)
+        return deque(items, fresh.maxlen) if isinstance(fresh, deque) else _COLLECTIONS[kind](items)
     if kind == "dict":
-        filled = fresh if isinstance(fresh, dict) else {}
-        filled.clear()
-        filled.update(dict(items))
-        return filled
-    return deque(items, fresh.maxlen) if isinstance(fresh, deque) else _COLLECTIONS[kind](items)
+        return _mapping(data, content, fresh if isinstance(fresh, dict) else None)
+    if cls is type(None):
+        raise ValueError(
+            "a wrapper made an object during training, and a file holds no classes. Make that "
+            "object in the wrapper's __init__, so that its stored state has a place to go"
+        )
+    if kind == "enum":
+        return cls[content]
+    return _fill(copy.copy(fresh) if type(fresh) is cls else object.__new__(cls), content)
+
+
+def _mapping(data: Any, pairs: list[Any], fresh: Any) -> Any:
+    if fresh is None:
+        factory = getattr(data, "factory", None)
+        fresh = defaultdict(factory) if factory else getattr(data, "cls", dict)()
+    filled, spare = copy.copy(fresh), getattr(fresh, "default_factory", None) or type(None)
+    filled.clear()
+    for part, item in pairs:
+        key = _value(part)
+        filled[key] = _value(item, fresh[key] if key in fresh else spare())
+    return filled
+
+
+def _fill(thing: Any, attributes: dict[str, Any]) -> Any:
+    for name, part in attributes.items():
+        if part != {"same": None}:
+            object.__setattr__(thing, name, _value(part, getattr(thing, name, None)))
+    return thing

@@ -1,5 +1,8 @@
 """The task that is scored is the task that was given."""
 
+import collections
+import contextlib
+import enum
 import itertools
 import random
 
@@ -10,8 +13,8 @@ from gymnasium import spaces, wrappers
 from hypothesis import given
 from hypothesis import strategies as st
 
-from committed_agents import CommittedQ, RegularQ, Run, TablePolicy, score, train
-from committed_gym import ModelEnv, StochasticPolicy, model_of, task_of
+from committed_agents import CommittedQ, RegularQ, Run, TablePolicy, Tabular, score, train
+from committed_gym import Controller, Model, ModelEnv, StochasticPolicy, model_of, task_of
 from committed_gym._support import meter
 from committed_gym.wrappers import (
     Aggregate,
@@ -290,6 +293,130 @@ def test_blackjack_is_learned():
     assert run.policy()((21, 5, 0)) == 0
 
 
+def test_a_function_that_refers_to_the_env_reads_the_copy_that_is_stepped():
+    lake = gym.make("FrozenLake-v1", is_slippery=False)
+    shaped = wrappers.TransformReward(lake, lambda _: float(lake.unwrapped.s))
+    lake.reset()
+    assert score(Always(1), shaped, episodes=2) == 4 + 8 + 12
+    assert lake.unwrapped.s == 0
+
+
+def test_a_setting_survives_an_env_that_is_copied_by_its_constructor():
+    class Rebuilt(Timer, gym.utils.EzPickle):
+        def __init__(self):
+            gym.utils.EzPickle.__init__(self)
+            self.length = 1
+
+    env = Rebuilt()
+    env.length = 5
+    assert score(Always(0), env, episodes=2) == 5
+
+
+class Mean:
+    __slots__ = ("count",)
+
+    def __init__(self):
+        self.count = 0
+
+
+class Phase(enum.Enum):
+    EARLY, LATE = 1, 2
+
+
+class Hoarder(gym.RewardWrapper):
+    """Pays 1 once every kind of state says that it has taken 30 steps."""
+
+    def __init__(self, env, lazy):
+        super().__init__(env)
+        self.by_key, self.listed, self.phase = {"x": Mean()}, [Mean(), len], Phase.EARLY
+        self.visits = collections.defaultdict(lambda: collections.defaultdict(int))
+        self.late = None if lazy else Mean()
+
+    def reward(self, reward):
+        self.late = self.late or Mean()
+        means = self.by_key["x"], self.listed[0], self.late
+        for mean in means:
+            mean.count += 1
+        self.visits[0][0] += self.listed[1]("1") + self.visits[0][self.late.count]
+        late = self.phase is Phase.LATE
+        self.phase = Phase.LATE if self.late.count >= 20 else self.phase
+        return float(late and min(self.visits[0][0], *(mean.count for mean in means)) >= 30)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_wrappers_state_goes_along_wherever_it_is_kept(lazy, tmp_path):
+    env = Hoarder(Timer(3), lazy)
+    run = train(Player(TablePolicy([[0]])), env, 30, episodes=2, checkpoints=[30])
+    assert run.returns.item() == 3
+    assert (Phase.EARLY.value, env.by_key["x"].count) == (1, 0)
+    run.save(tmp_path / "a.run")
+    with pytest.raises(ValueError, match="made an object") if lazy else contextlib.nullcontext():
+        assert score(Run.load(tmp_path / "a.run").policy(), env, episodes=2) == 3
+
+
+def test_a_wrappers_own_generator_follows_the_seed():
+    shared = np.random.default_rng()
+
+    class Noisy(gym.RewardWrapper):
+        def reward(self, reward):
+            return self.generator.normal()
+
+    own = Noisy(Timer(2))
+    own.generator = np.random.default_rng()
+    for env in own, wrappers.TransformReward(Timer(2), lambda _: shared.normal()):
+        runs = [train(Player(Always(0)), env, 4, 3, checkpoints=at) for at in ([4], [1, 4])]
+        assert len(set(runs[0].returns[:, -1])) == 3
+        assert runs[0].returns[:, -1].tolist() == runs[1].returns[:, -1].tolist()
+        assert np.array_equal(runs[0].episodes, runs[1].episodes)
+
+
+def test_an_early_endless_policy_does_not_cut_a_later_score(monkeypatch):
+    class Stoppable(Timer):
+        def step(self, action):
+            self.left += action
+            return super().step(action)
+
+    class Improving:
+        def learn(self, env, *, steps, seed, report):
+            report(1, lambda: Always(1))
+            report(2, lambda: Always(0))
+            return Always(0)
+
+    monkeypatch.setattr(meter, "ENDLESS", 2000)
+    run = train(Improving(), Stoppable(1445), 3, episodes=2)
+    assert (run.returns.tolist(), run.endless) == ([[1000, 1445, 1445]], True)
+
+
+@pytest.mark.parametrize(
+    "space", [spaces.Discrete(3, start=-1), spaces.MultiBinary([2, 1])], ids=str
+)
+def test_any_policy_on_indices_is_lifted_to_the_envs_own_spaces(space):
+    class Repeat(Always):
+        def __call__(self, observation):
+            return [0, 1, 2, 3][observation]
+
+    assert score(Tabular(Echo(space)).lift(Repeat(0)), Commit(Echo(space)), episodes=5) == 5
+
+
+def test_a_controller_keeps_the_numbering_of_its_table():
+    image = spaces.Box(0, 255, (9,), np.uint8)
+    plain = wrappers.TransformObservation(Echo(spaces.Discrete(3)), lambda z: np.full(9, z), image)
+    env = WritableMemory(plain, 1)
+    policy = train(RegularQ(epsilon=0.5, discount=0), env, 2000, checkpoints=[2000]).policy()
+    assert score(Controller.from_table(policy, env), plain, seed=5) == 5
+    with pytest.raises(ValueError, match="has shown none yet"):
+        TablePolicy.from_function(lambda z: 0, env.env)
+
+
+def test_a_policy_learned_on_a_model_acts_on_the_env_behind_it():
+    lake = gym.make("FrozenLake-v1")
+    run = train(
+        Fixed(StochasticPolicy(np.full((17, 4), 0.25))), Model.from_env(lake, discount=1), 1
+    )
+    played = score(run.policy(), lake, episodes=1000)
+    assert played == pytest.approx(run.returns.item(), abs=4 * played.error)
+
+
 LAYERS = {
     "commit": Commit,
     "limit": lambda env: wrappers.TimeLimit(env, 4),
@@ -355,6 +482,12 @@ def test_a_foreign_envs_identity_covers_its_settings_but_not_its_episode():
     poles[2].unwrapped.gravity = 5.0
     fresh, stepped, lighter = (task_of(pole).identity for pole in poles)
     assert fresh == stepped != lighter
+    lakes = [gym.make("FrozenLake-v1") for _ in range(2)]
+    lakes[1].unwrapped.initial_state_distrib = np.eye(16)[0] * 0.999 + 0.001 / 16
+    assert task_of(lakes[0]).identity != task_of(lakes[1]).identity
+    normalised = [wrappers.NormalizeObservation(pole) for pole in poles[:2]]
+    trajectory(normalised[1])
+    assert task_of(normalised[0]).identity != task_of(normalised[1]).identity
     assert task_of(Timer(3)).identity == task_of(Timer(3)).identity != task_of(Timer(4)).identity
 
 

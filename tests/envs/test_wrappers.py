@@ -344,6 +344,8 @@ def test_commit_takes_a_discount_for_a_foreign_env_only():
     assert (discount_of(Commit(lake)), discount_of(Commit(Commit(lake, 0.9)))) == (None, 0.9)
     with pytest.raises(ValueError, match="discount is 1, so Commit cannot take 0.9"):
         Commit(make("Corridor"), discount=0.9)
+    with pytest.raises(ValueError, match="discount is 1"):
+        Commit(Commit(lake), discount=0.9)
 
 
 def test_features_keep_readable_names_under_a_memory():

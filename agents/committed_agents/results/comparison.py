@@ -207,8 +207,8 @@ def remarks(runs: list[Run], task: int | None = None) -> list[str]:
                 f"{run.stochastic_best:.4g}, and they earn at most {run.best + 0.0:.4g}."
             )
         if run.endless:
-            first = f"their first {DEFAULT_HORIZON:,} steps"
-            said.append(f"Episodes{where} did not end, so returns are of {first}.")
+            first = f"the first {DEFAULT_HORIZON:,} steps"
+            said.append(f"Some episodes{where} did not end. Scores that met one are of {first}.")
     return list(dict.fromkeys(said))
 
 

@@ -9,17 +9,20 @@ import random
 import sys
 import threading
 from collections.abc import Iterator
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+
+from committed_gym.task import Env, is_neutral, is_understood, layers
 
 # The global generators belong to one seed at a time, also where seeds run on several threads.
 _GLOBALS = threading.RLock()
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 # How many of the objects that a policy can reach are searched for generators, nearest first.
 _SEARCHED = 3000
+_NOT_OWN = ("env", "spec", "_cached_spec", "_np_random")
 
 
 @contextlib.contextmanager
@@ -45,8 +48,25 @@ def borrowed(policy: Any, seed: int) -> Iterator[Any]:
     """
     with contextlib.suppress(TypeError, RuntimeError, copy.Error):
         policy = copy.deepcopy(policy)
-    with seeded_globals(seed), contextlib.ExitStack() as stack:
-        for number, generator in enumerate(_generators(policy), start=1):
+    with seeded_globals(seed), _reseeded(_generators([policy], _SEARCHED), seed):
+        yield policy
+
+
+def own_generators_seeded(env: Env, seed: int) -> contextlib.AbstractContextManager[None]:
+    """Seed the generators that a user's env or wrapper has beside Gymnasium's `np_random`."""
+    found: list[Any] = []
+    for layer in layers(env):
+        ours = is_understood(layer) or is_neutral(layer)
+        parts = (value for name, value in vars(layer).items() if name not in _NOT_OWN)
+        parts = (part for part in parts if not isinstance(part, gym.Space | MethodType))
+        found += [] if ours else _generators(list(parts), _SEARCHED // 10)
+    return _reseeded(list({id(generator): generator for generator in found}.values()), seed)
+
+
+@contextlib.contextmanager
+def _reseeded(generators: list[Any], seed: int) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for number, generator in enumerate(generators, start=1):
             if isinstance(generator, random.Random):
                 stack.callback(generator.setstate, generator.getstate())
                 generator.seed(seed + (number << 32))
@@ -57,19 +77,19 @@ def borrowed(policy: Any, seed: int) -> Iterator[Any]:
                 bits = generator.bit_generator
                 stack.callback(setattr, bits, "state", bits.state)
                 bits.state = type(bits)([seed, number]).state
-        yield policy
+        yield
 
 
-def _generators(policy: Any) -> list[Any]:
-    seen, queue, found = {id(policy)}, [policy], []
-    for thing in itertools.islice(queue, _SEARCHED):
+def _generators(queue: list[Any], searched: int) -> list[Any]:
+    seen, found = set(map(id, queue)), []
+    for thing in itertools.islice(queue, searched):
         if isinstance(thing, _GENERATORS):
             found += [thing] * (not isinstance(thing, random.SystemRandom))
-            continue
-        for part in _parts(thing)[:_SEARCHED]:
-            if id(part) not in seen and not isinstance(part, str | int | float | ModuleType):
-                seen.add(id(part))
-                queue.append(part)
+        elif len(queue) < searched:
+            for part in _parts(thing)[:searched]:
+                if id(part) not in seen and not isinstance(part, str | int | float | ModuleType):
+                    seen.add(id(part))
+                    queue.append(part)
     return found
 
 

@@ -10,6 +10,7 @@ import gymnasium as gym
 
 from committed_gym import Model, ModelEnv
 from committed_gym._support import checks
+from committed_gym._support.copies import copy_of, lost_settings
 from committed_gym._support.limits import DEFAULT_HORIZON
 from committed_gym._support.meter import Meter, Tally
 from committed_gym.formats.pomdp import is_file
@@ -52,6 +53,7 @@ class EnvSource:
             sample = ModelEnv(env) if isinstance(env, Model) else env
         self.sample, self.task = sample, task_of(sample)
         # A copy shares the model, which would be slow to build again.
+        self._settings = lost_settings(sample) if make is None else {}  # for other processes
         if make is None or self.task.beneath_memory or make().unwrapped is sample.unwrapped:
             make = functools.partial(_copy, sample)
         self._make = make
@@ -64,6 +66,7 @@ class EnvSource:
     def __call__(self) -> Env:
         """A copy that shares no state with any other."""
         env = self._make()
+        vars(env.unwrapped).update(copy.deepcopy(self._settings))
         for layer in layers(env):
             if isinstance(layer, Layer) and layer.register is not None:
                 layer.renumber(list(layer.register.numbers))
@@ -79,7 +82,7 @@ class EnvSource:
 
 def _copy(env: Env) -> Env:
     try:
-        return copy.deepcopy(env)
+        return copy_of(env)
     except (TypeError, copy.Error) as error:
         raise TypeError(
             f"{env} cannot be copied ({error}): pass a function that makes it"

@@ -15,7 +15,7 @@ from committed_agents.protocol import Agent
 from committed_agents.results.run import Run
 from committed_agents.results.run_labels import describe
 from committed_agents.training.env_source import EnvSource
-from committed_agents.training.exact import is_reactive
+from committed_agents.training.exact import is_exact, is_reactive
 from committed_gym._support import checks
 from committed_gym._support.checks import Floats, Ints
 from committed_gym.model import Model
@@ -50,6 +50,11 @@ class Job:
     def run(self, returns: Floats, errors: Floats | None = None, **results: Any) -> Run:
         """The record of this job, given its scores and its tables or policies."""
         task, policies = self.task, results.get("policies") or ()
+        if policies and task.model is not None:
+            rows = task.model.n_features
+            results["policies"] = [
+                p.without_terminal(rows) if is_exact(p, task) else p for p in policies
+            ]
         has_memory = getattr(self.agent, "has_memory", False) or not all(map(is_reactive, policies))
         judged = {} if errors is not None or has_memory else _judged(returns, task)
         plain = task.beneath_memory if has_memory or task.remembers else None

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from committed_agents._support import streams
-from committed_agents.training.chance import seeded_globals
+from committed_agents.training.chance import own_generators_seeded, seeded_globals
 from committed_agents.training.exact import Codes, compact, is_exact
 from committed_agents.training.job import Job
 from committed_agents.training.recorder import BudgetSpent, Log, recorded
@@ -37,9 +37,9 @@ class SeedResult:
 
 def run_seed(job: Job, seed: int, tick: Callable[[int], Any] = int) -> SeedResult:
     """Train a fresh copy of the agent on a fresh env. `tick(step)` is called now and then."""
-    with seeded_globals(streams.derived_seed(seed, streams.TRAINING_ENV, 2)):
+    with seeded_globals(derived := streams.derived_seed(seed, streams.TRAINING_ENV, 2)):
         training = _Training(job, seed, tick)
-        with closing(training.env):
+        with closing(training.env), own_generators_seeded(training.env, derived):
             return training.run()
 
 
@@ -66,7 +66,7 @@ class _Training:
         self._score_passed(job.steps, lambda: policy)
         state = learned_since(self.untrained, env)
         if job.checkpoints[-1] == job.steps:
-            self.scores.append(self._score(policy, job.episodes, endless=False))
+            self.scores.append(self._score(policy, job.episodes))
         episodes = np.array(self.log.episodes).reshape(-1, 2)
         endless = self.endless or self.log.endless
         return SeedResult(self.scores, _carrying(policy, state), episodes, endless)
@@ -96,16 +96,16 @@ class _Training:
         """Give the present score to each checkpoint up to `step`."""
         if self.pending[-1] <= step:
             episodes = max(math.ceil(self.job.episodes / 10), min(2, self.job.episodes))
-            score = self._score(get_policy(), episodes, self.endless or self.log.endless)
+            score = self._score(get_policy(), episodes)
             while self.pending[-1] <= step:
                 self.pending.pop()
                 self.scores.append(score)
 
-    def _score(self, policy: Policy, episodes: int, endless: bool) -> Sample | Codes | FinitePolicy:
+    def _score(self, policy: Policy, episodes: int) -> Sample | Codes | FinitePolicy:
         if is_exact(policy, self.job.task):
             return compact(policy, self.job.task)
         state = learned_since(self.untrained, self.env)
-        result = sample(policy, self.job.source, episodes, self.seed, state, endless)
+        result = sample(policy, self.job.source, episodes, self.seed, state)
         self.endless |= result.endless
         return result
 

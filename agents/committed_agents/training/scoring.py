@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from committed_agents._support import streams
-from committed_agents.training.chance import borrowed, seeded_globals
+from committed_agents.training.chance import borrowed, own_generators_seeded, seeded_globals
 from committed_agents.training.env_source import EnvLike, EnvSource
 from committed_agents.training.exact import Scorer, finite, is_exact
 from committed_gym._support import checks
@@ -92,6 +92,7 @@ def sample(
     with (
         seeded_globals(own_seed),
         closing(source.metered(tally)) as env,
+        own_generators_seeded(env, env_seed),
         lent(policy, own_seed) as acting,
     ):
         restore(env, state)
