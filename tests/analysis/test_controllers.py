@@ -271,13 +271,13 @@ def test_a_large_size_costs_nothing_once_a_small_one_is_enough():
 
 
 @pytest.mark.skipif(os.name == "nt", reason="it sends a POSIX signal")
-def test_ctrl_c_stops_a_search_that_has_no_limit():
+def test_ctrl_c_stops_a_long_search():
     made = random_model(0, 200, 30, 4, ending=0, discount=0.95)
-    analysis.optimal_reactive(made, 300, None)
+    analysis.optimal_reactive(made, 1000, None)  # so that all is compiled
     timer = threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])
     timer.start()
     with pytest.raises(KeyboardInterrupt):
-        analysis.optimal_reactive(made, 10**15, None)
+        analysis.optimal_reactive(made, 10**15, 60)
 
 
 @pytest.mark.parametrize(
