@@ -37,10 +37,18 @@ class Tiered:
             self._warm = self._passes > _BEFORE_LOADING and (
                 self._passes > _BEFORE_COMPILING or self._cached(self.compiled)
             )
-        if self._warm:
+        if not self._warm:
+            with np.errstate(all="ignore"):
+                return self.py_func(*arguments)
+        try:
             return self.compiled(*arguments)
-        with np.errstate(all="ignore"):
-            return self.py_func(*arguments)
+        except SystemError as error:  # how numba reports a Ctrl-C while it wraps up its results
+            cause: BaseException = error
+            while cause.__cause__ is not None:
+                cause = cause.__cause__
+            if isinstance(cause, KeyboardInterrupt):
+                raise cause from None
+            raise
 
     def __reduce__(self) -> str:
         """By name: numba pickles the globals around an `objmode` block, or it cannot cache it."""
