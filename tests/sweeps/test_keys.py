@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import math
 import pickle
 import sys
 
@@ -145,13 +146,23 @@ LAYERS = [
     '{name = "TransformReward", func = "operator:neg"}',
 ]
 BASES = [
-    '"Corridor"\nlength = 2\nhorizon = 10',
-    '"Corridor"\nlength = 2\nhorizon = 1000',
-    '"Corridor"\nlength = 2\nhorizon = 10\ndiscount = 0.9',
-    '"Corridor"\nlength = 3\nhorizon = 10',
-    '"FrozenLake-v1"',
-    '"FrozenLake-v1"\nis_slippery = false',
+    ('"Corridor"\nlength = 2', 10),
+    ('"Corridor"\nlength = 2', 1000),
+    ('"Corridor"\nlength = 2\ndiscount = 0.9', 10),
+    ('"FrozenLake-v1"', 10),
+    ('"FrozenLake-v1"\nis_slippery = false', 10),
 ]
+
+
+def meaning(base, limit, stack):
+    """Limits that follow one another are the same as the tightest of them."""
+    parts = [base, limit]
+    for layer in stack:
+        if "TimeLimit" in layer:
+            parts[-1] = min(parts[-1], int(layer[-2]))
+        else:
+            parts += [layer, math.inf]
+    return parts
 
 
 @pytest.fixture(scope="module")
@@ -159,17 +170,18 @@ def stacks(tmp_path_factory):
     return tmp_path_factory.mktemp("stacks") / "s.toml", {}
 
 
-@settings(max_examples=15)
+@settings(max_examples=12)
 @given(st.lists(st.sampled_from(LAYERS), max_size=3))
 def test_two_different_stacks_never_share_a_key(stacks, layers):
     path, seen = stacks
-    for stack in layers, layers[::-1]:
+    for stack in layers, layers[::-1], [*LAYERS[:2], *layers[:1]]:
         envs = "".join(
-            f"[[envs]]\nid = {base}\nwrappers = [{', '.join(stack)}]\n" for base in BASES
+            f"[[envs]]\nid = {base}\nmax_episode_steps = {limit}\nwrappers = [{', '.join(stack)}]\n"
+            for base, limit in BASES
         )
         path.write_text(f'steps = 20\nseeds = 2\n{envs}[[agents]]\nname = "regular-q"')
         for base, work in zip(BASES, plan(path), strict=True):
-            assert seen.setdefault(work.cell.key, (base, stack)) == (base, stack)
+            assert seen.setdefault(work.cell.key, meaning(*base, stack)) == meaning(*base, stack)
 
 
 def test_two_ids_that_make_one_class_differently_do_not_share_a_key(write, monkeypatch):

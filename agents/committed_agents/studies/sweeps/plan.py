@@ -15,7 +15,6 @@ from committed_agents.studies.sweeps.store import Cell
 from committed_agents.tabular.agent import TabularAgent
 from committed_agents.training.env_source import EnvSource
 from committed_agents.training.train import prepare
-from committed_gym._support import sources
 from committed_gym._support.identity import digest
 
 #: The most runs of single seeds in one sweep.
@@ -104,11 +103,7 @@ def _env(point: Point, outer: list[Any], folder: Path, where: str) -> _Part:
     with blaming(where):
         recipe = EnvRecipe(point.name, point.arguments, [*point.wrappers, *outer])
         source = EnvSource(recipe.make(folder))
-        base, identity = source.sample.unwrapped, source.task.identity
-        # Another's id may stand for more than a class and its arguments.
-        if base.spec is not None and not sources.is_ours(type(base).__module__):
-            identity = digest([identity, base.spec.id, base.spec.entry_point])
-        return _Part(source, pack(source.sample, folder), identity)
+        return _Part(source, pack(source.sample, folder), source.task.identity)
 
 
 def _budget(shared: Mapping[str, Any], env: Point, agent: Point) -> dict[str, Any]:
