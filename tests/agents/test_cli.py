@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import sys
+from pathlib import Path
 
 import pytest
 from matplotlib.image import imread
@@ -192,3 +193,21 @@ def test_an_unwritable_folder_is_found_before_training(command, tmp_path, monkey
     (tmp_path / "file").write_text("")
     monkeypatch.setattr(corridor, "train", None)
     assert "cannot write to the output folder file/below" in command("corridor --out file/below")[1]
+
+
+def test_a_folder_that_denies_access_is_tried_once(command, monkeypatch):
+    tries = []
+
+    def refuse(path, *_):
+        tries.append(path)
+        raise PermissionError(13, "Access is denied")
+
+    monkeypatch.setattr(Path, "open", refuse)
+    assert "Access is denied. Choose another" in command("corridor")[1]
+    assert len(tries) == 1
+
+
+def test_running_out_of_memory_gets_a_message(command, monkeypatch):
+    monkeypatch.setattr(corridor, "train", lambda *_, **__: bytearray(2**62))
+    status, text = command("corridor")
+    assert (status, text.partition(".")[0]) == (1, "error: there is not enough memory")

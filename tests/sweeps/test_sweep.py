@@ -282,6 +282,14 @@ def test_a_sweep_of_version_1_opens_and_is_kept_when_it_is_run_again(out):
     np.testing.assert_equal(report(out).summary, summary)
 
 
+def test_a_sweep_of_version_2_opens_and_resumes(out):
+    """If this fails, a change has orphaned the results that users have stored."""
+    stored = Path(__file__).parents[1] / "stored"
+    shutil.copytree(stored / "sweep-2", out)
+    assert [row["seeds"] for row in report(out).summary] == [4, 4]
+    assert sweep(stored / "sweep.toml", out).trained == 0
+
+
 def test_a_report_harms_no_file_of_the_users(write, out):
     sweep(write(ONE), out)
     theirs = {name: name.encode() for name in ("training.png", "mean-2024.png", "summary.csv")}
