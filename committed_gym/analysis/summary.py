@@ -39,6 +39,7 @@ _TITLES = {
 }
 _ANSWERS = {True: "yes", False: "no", None: "undecided"}
 _LEARNERS = {"committed": "Committed Q", "regular": "regular Q"}
+_NOT_IN_TIME = f"not computed: {OUT_OF_TIME.reason}"
 # The seconds for each transition that a verdict or a limit may need before it looks at the clock.
 _SETTING_UP = 1e-6
 _CONTROLLER_ROWS = 24
@@ -175,18 +176,27 @@ def analyze(env: Env | Model, seconds: float | None = 10) -> Analysis:
     """
     clock, (model, horizon) = Clock(seconds), problem_of(env)
     with_state = mdp_value(model)
+    limits: dict[str, Limit | str] = dict.fromkeys(_LEARNERS, _NOT_IN_TIME)
+    verdicts = dict.fromkeys(_TITLES, OUT_OF_TIME)
     optimum = best_reactive(model, None, searching := Clock(clock.share(0.1)))
     stuck = searching.expired and not optimum.certified
-    limits = _limits(model, horizon, Clock(clock.share(0.25)))
-    verdicts = _verdicts(model, Clock(clock.share(0.3)), stuck)
+    _find_limits(limits, model, horizon, Clock(clock.share(0.25)))
+    _find_verdicts(verdicts, model, Clock(clock.share(0.3)), stuck)
     ladder = climb(model, horizon, Clock(clock.share(0.97)))
+    # What did not fit into its share gets the time that the ladder left.
+    if stuck and _has_time(model, searching := Clock(clock.share(0.3))):
+        again = best_reactive(model, None, searching)
+        stuck = searching.expired and not again.certified
+        optimum = again if again.certified or again.value > optimum.value else optimum
+    _find_limits(limits, model, horizon, Clock(clock.share(0.5)))
+    _find_verdicts(verdicts, model, Clock(clock.share(0.9)), stuck)
     return Analysis(model, horizon, ladder, with_state, optimum, verdicts, limits)
 
 
-def _limits(model: Model, horizon: int, clock: Clock) -> dict[str, Limit | str]:
-    limits: dict[str, Limit | str] = dict.fromkeys(_LEARNERS, f"not computed: {OUT_OF_TIME.reason}")
-    for name, share in ("regular", 0.3), ("committed", 0.85):
-        if _has_time(model, own := Clock(clock.share(share))):
+def _find_limits(limits: dict[str, Limit | str], model: Model, horizon: int, clock: Clock) -> None:
+    """Fill in, and judge, the limits for which there has been no time yet."""
+    for name, share in ("regular", 0.3), ("committed", 0.85), ("regular", 0.85):
+        if limits[name] is _NOT_IN_TIME and _has_time(model, own := Clock(clock.share(share))):
             try:
                 q = limit_of(model, uniform_policy(model), name == "committed", horizon, own)
                 limits[name] = outcome_of(model, q, horizon, own)
@@ -194,16 +204,15 @@ def _limits(model: Model, horizon: int, clock: Clock) -> dict[str, Limit | str]:
                 limits[name] = f"not computed: {error}"
             except OutOfTimeError:
                 continue
-    found = {name: limit for name, limit in limits.items() if isinstance(limit, Limit)}
+    found = {k: it for k, it in limits.items() if isinstance(it, Limit) and it.optimal is None}
     if found and _has_time(model, clock):
         with contextlib.suppress(OutOfTimeError):
             if (threshold := measure(model, horizon, clock, gradients=0).threshold) is not None:
                 limits |= {k: replace(it, optimal=it.value >= threshold) for k, it in found.items()}
-    return limits
 
 
-def _verdicts(model: Model, clock: Clock, stuck: bool) -> dict[str, Verdict]:
-    """The quick ones come first. Those that need the optimum do not search on if it is `stuck`."""
+def _find_verdicts(verdicts: dict[str, Verdict], model: Model, clock: Clock, stuck: bool) -> None:
+    """Fill in the open verdicts, quick ones first. None searches on for a `stuck` optimum."""
     rest, uniform = Clock(0) if stuck else clock, uniform_policy(model)
     jobs: dict[str, Callable[[], Verdict]] = {
         "quasi_markov": lambda: quasi_markov(model),
@@ -213,8 +222,9 @@ def _verdicts(model: Model, clock: Clock, stuck: bool) -> dict[str, Verdict]:
         "rewire_robust": lambda: rewire_robust(model, False, rest.share(0.7)),
         "generalized_rewire_robust": lambda: rewire_robust(model, True, rest.share()),
     }
-    found = {name: job() if _has_time(model, clock) else OUT_OF_TIME for name, job in jobs.items()}
-    return {name: found[name] for name in _TITLES}
+    for name, job in jobs.items():
+        if verdicts[name] is OUT_OF_TIME and _has_time(model, clock):
+            verdicts[name] = job()
 
 
 def _has_time(model: Model, clock: Clock) -> bool:

@@ -195,6 +195,16 @@ def test_the_whole_report_stops_when_its_clock_runs_out(looks, monkeypatch):
     assert "nan" not in json.dumps(report.to_dict(), allow_nan=False) + str(report)
 
 
+@pytest.mark.parametrize("look", range(1, 60, 6))
+def test_a_stall_at_any_moment_costs_a_small_model_no_limit_or_verdict(look, monkeypatch):
+    """Loading a library may take 3 of the 10 seconds, at whichever part first needs it."""
+    ticks = itertools.count()
+    monkeypatch.setattr(clock, "now", lambda: 3.0 * (next(ticks) >= look))
+    report = analysis.analyze(make("Fig4Gadget"), 10)
+    assert None not in [verdict.holds for verdict in report.verdicts.values()]
+    assert None not in [limit.optimal for limit in report.limits.values()]
+
+
 def test_an_optimum_prints_its_numbers_and_its_policy():
     lines = str(analysis.optimal_reactive(model("Fig4Gadget"))).splitlines()
     assert lines[0].split()[:4] == ["value", "upper", "bound", "certified"]
