@@ -23,7 +23,7 @@ inline(sampling.locate)
 MAX_ENVS = 10_000_000
 
 # The rows of what is kept for each copy. The last is working space.
-_STATE, _SHOWN, _ELAPSED, _STREAM, _COUNT = range(5)
+_STATE, _ELAPSED, _STREAM, _COUNT = range(4)
 _OVER = -1  # in the place of the elapsed steps, when a copy has no running episode
 _NEXT_STEP, _SAME_STEP, _DISABLED = range(3)
 _MODES = [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP, AutoresetMode.DISABLED]
@@ -63,10 +63,13 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
         self.single_action_space = Discrete(model.n_actions)
         self.observation_space = MultiDiscrete(np.full(num_envs, model.n_features + 1))
         self.action_space = MultiDiscrete(np.full(num_envs, model.n_actions))
-        self._copies = np.zeros((5, num_envs), dtype=np.int64)
+        self._copies = np.zeros((4, num_envs), dtype=np.int64)
         self._started = False
         self._mode = _MODES.index(self.autoreset_mode)
-        self._rules = (*model.sampler.arrays, model.n_actions, model.terminal, self.horizon)
+        offsets, cumulative, next_state, _, reward = model.sampler.arrays
+        # Half as wide, so that more of a large model stays in the processor's cache.
+        self._tables = offsets.astype(np.uint32), cumulative, next_state.astype(np.uint32)
+        self._rules = (*self._tables, reward, model.observations, model.n_actions, self.horizon)
 
     @property
     def state(self) -> Ints:
@@ -86,9 +89,9 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
         if not (self._started or mask.all()):
             raise gym.error.ResetNeeded("the first reset() must start every copy")
         self._seed(seed, mask)
-        _reset(self._copies, mask.copy(), *self.model.sampler.arrays[:4])
+        _reset(self._copies, mask.copy(), *self._tables)
         self._started = True
-        return self._copies[_SHOWN].copy(), {}
+        return self._shown(), {}
 
     def step(self, actions: Any) -> tuple[Ints, Floats, Bools, Bools, dict[str, Any]]:
         """Take one step in every copy."""
@@ -110,7 +113,7 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
             raise gym.error.ResetNeeded(f"copy {refused} has ended: reset it with a reset_mask")
         if self._mode == _SAME_STEP and np.count_nonzero(ended := terminated | truncated):
             info = {"final_obs": seen, "_final_obs": ended, "final_info": {}, "_final_info": ended}
-            return self._copies[_SHOWN].copy(), rewards, terminated, truncated, info
+            return self._shown(), rewards, terminated, truncated, info
         return seen, rewards, terminated, truncated, {}
 
     def render(self) -> tuple[Any, ...] | None:
@@ -122,6 +125,9 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
             self._single.state = state
             frames.append(self._single.render())
         return tuple(frames)
+
+    def _shown(self) -> Ints:
+        return self.model.observations.take(self._copies[_STATE])
 
     def _seed(self, seed: int | Sequence[int | None] | None, mask: Bools) -> None:
         streams = self._copies[_STREAM].view(np.uint64)
@@ -149,50 +155,41 @@ def _uniform(streams: Ints, copy: Any, count: int) -> Any:
 
 
 @inline
-def _narrow(
-    copies: Ints,
-    actions: Ints,
-    firsts: Ints,
-    uniforms: Floats,
-    offsets: Ints,
-    cumulative: Floats,
-    n_actions: int,
+def _draw(
+    copies: Ints, rows: Ints, uniforms: Floats, offsets: NDArray[Any], cumulative: Floats
 ) -> None:
-    """Begin `locate` for all copies at once, and go on while many have several outcomes left.
-
-    In short loops without branches, the processor waits for the memory of many copies together.
-    """
-    size, counts, streams, undecided = np.uint64(len(actions)), copies[_COUNT], copies[_STREAM], 0
+    """Replace each copy's row by one of its outcomes. This is `locate` for all copies at once."""
+    size, counts, streams, undecided = np.uint64(len(rows)), copies[_COUNT], copies[_STREAM], 0
     for copy in range(size):
-        # The start is the last row of the table, so a reset on the next step needs no branch.
-        row = copies[_STATE, copy] * n_actions + actions[copy]
-        row = len(offsets) - 2 if copies[_ELAPSED, copy] == _OVER else row
-        first, end = offsets[np.uint64(row)], offsets[np.uint64(row + 1)]
-        firsts[copy], counts[copy] = first, end - first
+        row = np.uint64(rows[copy])
+        first, end = np.int64(offsets[row]), np.int64(offsets[row + np.uint64(1)])
+        rows[copy], counts[copy] = first, end - first
         undecided += end - first > 1
     if undecided:
         for copy in range(size):
             uniforms[copy] = _uniform(streams, copy, counts[copy])
-    while undecided > len(actions) // 16:
+    while undecided > len(rows) // 16:
         undecided = 0
         for copy in range(size):
             half = counts[copy] >> 1
-            probe = np.uint64(firsts[copy] + max(half - 1, 0))
-            firsts[copy] += half * (cumulative[probe] <= uniforms[copy])
+            probe = np.uint64(rows[copy] + max(half - 1, 0))
+            rows[copy] += half * (cumulative[probe] <= uniforms[copy])
             counts[copy] -= half
             undecided += counts[copy] > 1
+    if undecided:
+        for copy in range(size):
+            rows[copy] = locate(cumulative, rows[copy], counts[copy], uniforms[copy])
 
 
 @jit
 def _reset(
-    copies: Ints, mask: Bools, offsets: Ints, cumulative: Floats, next_state: Ints, shown: Ints
+    copies: Ints, mask: Bools, offsets: NDArray[Any], cumulative: Floats, next_state: NDArray[Any]
 ) -> None:
-    first, count, streams = offsets[-2], offsets[-1] - offsets[-2], copies[_STREAM]
+    first, count = np.int64(offsets[-2]), np.int64(offsets[-1] - offsets[-2])
     for copy in range(np.uint64(len(mask))):
         if mask[copy]:
-            outcome = np.uint64(locate(cumulative, first, count, _uniform(streams, copy, count)))
-            copies[_STATE, copy], copies[_SHOWN, copy] = next_state[outcome], shown[outcome]
-            copies[_ELAPSED, copy] = 0
+            outcome = locate(cumulative, first, count, _uniform(copies[_STREAM], copy, count))
+            copies[_STATE, copy], copies[_ELAPSED, copy] = next_state[np.uint64(outcome)], 0
 
 
 @jit
@@ -204,34 +201,40 @@ def _step(
     terminated: NDArray[Any],
     truncated: NDArray[Any],
     mode: int,
-    offsets: Ints,
+    offsets: NDArray[Any],
     cumulative: Floats,
-    next_state: Ints,
-    shown: Ints,
+    next_state: NDArray[Any],
     reward: Floats,
+    observations: Ints,
     n_actions: int,
-    terminal: int,
     horizon: int,
 ) -> int:
-    """Step every copy and return -1, or change nothing and return a copy that cannot step."""
-    refused = -1
-    for copy in range(len(actions)):
-        stuck = (mode == _DISABLED) & (copies[_ELAPSED, copy] == _OVER)
-        invalid = (actions[copy] < 0) | (actions[copy] >= n_actions)
-        refused = max(refused, copy if stuck | invalid else -1)
+    """Step every copy and return -1, or change nothing and return a copy that cannot step.
+
+    The loops are short and have no branches, so the processor works on many copies at once. Until
+    `seen` and `rewards` get their values, they hold each copy's row and its random number.
+    """
+    size, states, elapsed = np.uint64(len(actions)), copies[_STATE], copies[_ELAPSED]
+    refused, start_row, terminal = -1, len(offsets) - 2, len(observations) - 1
+    for copy in range(size):
+        over, action = elapsed[copy] == _OVER, actions[copy]
+        stuck = (over & (mode == _DISABLED)) | (action < 0) | (action >= n_actions)
+        refused = max(refused, np.int64(copy) if stuck else -1)
+        # The start is one more row of the table, so a reset on the next step is like any step.
+        row = states[copy] * n_actions + action
+        seen[copy] = start_row if over else row
     if refused >= 0:
         return refused
-    # Until they are filled, `seen` holds each copy's first outcome and `rewards` its random number.
-    _narrow(copies, actions, seen, rewards, offsets, cumulative, n_actions)
-    for copy in range(np.uint64(len(actions))):
-        outcome = np.uint64(locate(cumulative, seen[copy], copies[_COUNT, copy], rewards[copy]))
-        elapsed = copies[_ELAPSED, copy] + 1
-        state, observation = next_state[outcome], shown[outcome]
-        ends, expires = state == terminal, (state != terminal) & (elapsed >= horizon)
-        seen[copy], rewards[copy] = observation, reward[outcome]
+    _draw(copies, seen, rewards, offsets, cumulative)
+    for copy in range(size):
+        outcome = np.uint64(seen[copy])
+        state = next_state[outcome]
+        states[copy], seen[copy], rewards[copy] = state, observations[state], reward[outcome]
+    for copy in range(size):
+        ends, steps = states[copy] == terminal, elapsed[copy] + 1
+        expires = (not ends) & (steps >= horizon)
         terminated[copy], truncated[copy] = ends, expires
-        copies[_STATE, copy], copies[_SHOWN, copy] = state, observation
-        copies[_ELAPSED, copy] = _OVER if ends | expires else elapsed
+        elapsed[copy] = _OVER if ends | expires else steps
     if mode == _SAME_STEP:
-        _reset(copies, terminated | truncated, offsets, cumulative, next_state, shown)
+        _reset(copies, terminated | truncated, offsets, cumulative, next_state)
     return -1

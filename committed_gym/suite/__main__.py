@@ -23,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error(str(error))
     changed = 0
     for name in names:
-        found = solve(ENTRIES[name])
+        found = solve(ENTRIES[name], stored().get(name))
         same = name in stored() and agree(found, stored()[name])
         changed += not same
         print(

@@ -1,5 +1,8 @@
 """Works out a task's anchors. No budget is the clock, so they repeat."""
 
+import dataclasses
+import math
+
 import gymnasium as gym
 
 from committed_gym import analysis
@@ -9,6 +12,7 @@ from committed_gym.analysis.optima.stochastic import improved_by_chance
 from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.analysis.solvers.values import Evaluator, uniform_policy
 from committed_gym.model import Model
+from committed_gym.policies import Controller
 from committed_gym.suite.anchors import Anchors
 from committed_gym.suite.catalog import Entry, id_of
 from committed_gym.task import model_of
@@ -17,8 +21,8 @@ from committed_gym.task import model_of
 SHORTFALL = 0.01
 
 
-def solve(entry: Entry) -> Anchors:
-    """The anchors of one entry of the catalogue."""
+def solve(entry: Entry, known: Anchors | None = None) -> Anchors:
+    """The anchors of one entry of the catalogue, with the `known` controller if it is smaller."""
     model = model_of(gym.make(id_of(entry.family), **entry.arguments))
     assert model is not None
     horizon, no_clock = model.default_horizon, Clock(None)
@@ -38,7 +42,7 @@ def solve(entry: Entry) -> Anchors:
         within = best.upper_bound - best.value + SHORTFALL * (best.value - floor)
         least = smallest(Sizes(model, horizon, best), within, no_clock, _nodes(model, 30_000))
         tables = [least.policy.actions.tolist(), least.policy.memories.tolist()]
-    return Anchors(
+    found = Anchors(
         fingerprint=model.fingerprint,
         horizon=horizon,
         states=model.n_states,
@@ -49,6 +53,22 @@ def solve(entry: Entry) -> Anchors:
         memory=least.size,
         memory_certified=bool(least.certified),
         tables=tables if least.size else None,
+    )
+    return found if known is None else _with_smaller(found, known, model)
+
+
+def _with_smaller(found: Anchors, known: Anchors, model: Model) -> Anchors:
+    """A search within a budget may miss a controller that an earlier one found."""
+    if known.tables is None or known.fingerprint != found.fingerprint:
+        return found
+    controller = Controller(*known.tables)
+    enough = found.ceiling - SHORTFALL * (found.ceiling - found.floor)
+    if controller.size >= (found.memory or math.inf):
+        return found
+    if analysis.evaluate(model, controller, found.horizon) < enough:
+        return found
+    return dataclasses.replace(
+        found, memory=controller.size, memory_certified=known.memory_certified, tables=known.tables
     )
 
 

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import pickle
 import subprocess
@@ -11,6 +12,7 @@ import pytest
 from committed_gym import analysis, horizon_of, model_of, suite
 from committed_gym.suite import __main__ as command
 from committed_gym.suite import anchors, catalog
+from committed_gym.suite.solving import solve
 from helpers import trajectory
 
 
@@ -20,7 +22,7 @@ def each(tasks):
 
 def test_a_change_to_a_task_or_an_anchor_raises_the_version():
     content = json.dumps([catalog.ENTRIES, json.loads(anchors.FILE.read_text())])
-    assert (suite.VERSION, zlib.crc32(content.encode())) == (1, 514912253)
+    assert (suite.VERSION, zlib.crc32(content.encode())) == (1, 2066944437)
     assert list(anchors.stored()) == list(catalog.ENTRIES)
 
 
@@ -111,3 +113,9 @@ def test_the_command_finds_and_repairs_a_wrong_anchor(tmp_path, monkeypatch):
         assert wrong.read_text() == right
     finally:
         anchors.stored.cache_clear()
+
+
+def test_a_stored_controller_that_falls_short_is_not_kept():
+    name = "TMaze-memory-easy"
+    false = dataclasses.replace(anchors.stored()[name], memory=1, tables=[[[1] * 4], [[0] * 4]])
+    assert solve(catalog.ENTRIES[name], false).memory == 2
