@@ -26,6 +26,7 @@ MAX_ENVS = 10_000_000
 _STATE, _ELAPSED, _STREAM, _COUNT = range(4)
 _OVER = -1  # in the place of the elapsed steps, when a copy has no running episode
 _NEXT_STEP, _SAME_STEP, _DISABLED = range(3)
+_INT, _BOOL = np.dtype(np.int64), np.dtype(np.bool_)
 _MODES = [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP, AutoresetMode.DISABLED]
 
 
@@ -69,7 +70,8 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
         offsets, cumulative, next_state, _, reward = model.sampler.arrays
         # Half as wide, so that more of a large model stays in the processor's cache.
         self._tables = offsets.astype(np.uint32), cumulative, next_state.astype(np.uint32)
-        self._rules = (*self._tables, reward, model.observations, model.n_actions, self.horizon)
+        shown = model.observations.astype(np.uint32)
+        self._rules = (*self._tables, reward, shown, model.n_actions, self.horizon)
 
     @property
     def state(self) -> Ints:
@@ -102,9 +104,9 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
             )
         if not self._started:
             raise gym.error.ResetNeeded(NO_EPISODE)
-        actions = np.ascontiguousarray(actions, dtype=np.int64)
-        seen, rewards = np.empty(size, np.int64), np.empty(size)
-        terminated, truncated = np.empty(size, np.bool_), np.empty(size, np.bool_)
+        actions = np.ascontiguousarray(actions, _INT)
+        seen, rewards = np.empty(size, _INT), np.empty(size)
+        terminated, truncated = np.empty(size, _BOOL), np.empty(size, _BOOL)
         refused = _step(
             self._copies, actions, seen, rewards, terminated, truncated, self._mode, *self._rules
         )
@@ -127,7 +129,7 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
         return tuple(frames)
 
     def _shown(self) -> Ints:
-        return self.model.observations.take(self._copies[_STATE])
+        return np.asarray(self.model.observations[self._copies[_STATE]])
 
     def _seed(self, seed: int | Sequence[int | None] | None, mask: Bools) -> None:
         streams = self._copies[_STREAM].view(np.uint64)
@@ -159,7 +161,8 @@ def _draw(
     copies: Ints, rows: Ints, uniforms: Floats, offsets: NDArray[Any], cumulative: Floats
 ) -> None:
     """Replace each copy's row by one of its outcomes. This is `locate` for all copies at once."""
-    size, counts, streams, undecided = np.uint64(len(rows)), copies[_COUNT], copies[_STREAM], 0
+    size, counts, streams = np.uint64(len(rows)), copies[_COUNT], copies[_STREAM]
+    undecided: Any = 0
     for copy in range(size):
         row = np.uint64(rows[copy])
         first, end = np.int64(offsets[row]), np.int64(offsets[row + np.uint64(1)])
@@ -185,7 +188,8 @@ def _draw(
 def _reset(
     copies: Ints, mask: Bools, offsets: NDArray[Any], cumulative: Floats, next_state: NDArray[Any]
 ) -> None:
-    first, count = np.int64(offsets[-2]), np.int64(offsets[-1] - offsets[-2])
+    first: Any = np.int64(offsets[-2])
+    count = np.int64(offsets[-1]) - first
     for copy in range(np.uint64(len(mask))):
         if mask[copy]:
             outcome = locate(cumulative, first, count, _uniform(copies[_STREAM], copy, count))
@@ -205,7 +209,7 @@ def _step(
     cumulative: Floats,
     next_state: NDArray[Any],
     reward: Floats,
-    observations: Ints,
+    observations: NDArray[Any],
     n_actions: int,
     horizon: int,
 ) -> int:
@@ -219,7 +223,7 @@ def _step(
     for copy in range(size):
         over, action = elapsed[copy] == _OVER, actions[copy]
         stuck = (over & (mode == _DISABLED)) | (action < 0) | (action >= n_actions)
-        refused = max(refused, np.int64(copy) if stuck else -1)
+        refused = max(refused, int(np.int64(copy)) if stuck else -1)
         # The start is one more row of the table, so a reset on the next step is like any step.
         row = states[copy] * n_actions + action
         seen[copy] = start_row if over else row
