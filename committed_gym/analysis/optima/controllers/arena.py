@@ -10,12 +10,12 @@ The words of this folder, for a controller with `size` memory states:
   follows a move does not depend on the slot that led to it, so values are kept for moves.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from committed_gym._support.checks import Floats, Ints
-from committed_gym._support.compiled import inline
+from committed_gym._support.compiled import helper, inline
 from committed_gym._support.indexing import offsets_of
 from committed_gym.analysis.optima.history.problem import Problem
 from committed_gym.analysis.solvers.chains import state_values
@@ -93,12 +93,19 @@ def root_of(arena: Arena, size: int) -> int:
     return (len(arena.leak) - 1) * size
 
 
-@tiered(lambda arena, size, *_: size * (len(arena.sight) + len(arena.leak)))
+@helper
 def chain_of_moves(arena: Arena, size: int, table: Ints, choice: Ints) -> tuple[Process, Ints]:
     """The chain of the moves that a table takes, and its state for each sight and memory.
 
     At an open slot, a hidden state takes its `choice`.
     """
+    first, offsets, target, weight, leak, reward, number = _arrays(arena, size, table, choice)
+    return Process(first, offsets, target, weight, leak, reward), number
+
+
+# It returns a plain tuple, as numba can crash if Ctrl-C comes while it returns a named one.
+@tiered(lambda arena, size, *_: size * (len(arena.sight) + len(arena.leak)))
+def _arrays(arena: Arena, size: int, table: Ints, choice: Ints) -> tuple[Any, ...]:
     number, options = np.empty(len(arena.state) * size, np.int64), arena.width * size
     moves, known = np.empty(len(number) + 1, np.int64), np.full(options, -1)
     count = edges = 0
@@ -125,7 +132,7 @@ def chain_of_moves(arena: Arena, size: int, table: Ints, choice: Ints) -> tuple[
             weight[edges] = arena.weight[edge]
             edges += 1
         offsets[i + 1], leak[i], reward[i] = edges, arena.leak[row], arena.reward[row]
-    return Process(np.arange(count + 1), offsets, target, weight, leak, reward), number
+    return np.arange(count + 1), offsets, target, weight, leak, reward, number
 
 
 def score(arena: Arena, size: int, table: Ints, horizon: int | None, gross: bool = False) -> float:
