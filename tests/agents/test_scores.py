@@ -370,6 +370,23 @@ def test_a_wrappers_own_generator_follows_the_seed():
         assert np.array_equal(runs[0].episodes, runs[1].episodes)
 
 
+def test_an_agents_own_generator_and_class_arrays_belong_to_one_seed():
+    class Homely:
+        calls = np.zeros(1)
+
+        def __init__(self):
+            self.generator = np.random.default_rng()
+
+        def learn(self, env, **_):
+            self.calls += 1
+            return TablePolicy(self.generator.random((2, 2)) + self.calls)
+
+    whole, part = (train(Homely(), "Corridor", 1, seeds).q for seeds in (3, [2]))
+    assert len({q.tobytes() for q in whole}) == 3
+    assert np.array_equal(whole[2], part[0])
+    assert whole.max() < 2
+
+
 def test_an_early_endless_policy_does_not_cut_a_later_score(monkeypatch):
     class Stoppable(Timer):
         def step(self, action):

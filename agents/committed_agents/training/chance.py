@@ -52,6 +52,19 @@ def borrowed(policy: Any, seed: int) -> Iterator[Any]:
         yield policy
 
 
+@contextlib.contextmanager
+def agent_for(agent: Any, seed: int) -> Iterator[Any]:
+    """An agent for one seed: a copy whose generators follow it, and that shares no class's array."""
+    agent = copy.deepcopy(agent)
+    state = getattr(agent, "__dict__", {})
+    for cls in type(agent).__mro__:
+        for name, value in vars(cls).items():
+            if isinstance(value, np.ndarray) and name not in state:
+                state[name] = value.copy()
+    with _reseeded(_generators(list(state.values()), _SEARCHED // 10), seed):
+        yield agent
+
+
 def own_generators_seeded(env: Env, seed: int) -> contextlib.AbstractContextManager[None]:
     """Seed the generators that a user's env or wrapper has beside Gymnasium's `np_random`."""
     found: list[Any] = []

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from committed_agents._support import streams
-from committed_agents.training.chance import own_generators_seeded, seeded_globals
+from committed_agents.training.chance import agent_for, own_generators_seeded, seeded_globals
 from committed_agents.training.exact import Codes, compact, is_exact
 from committed_agents.training.job import Job
 from committed_agents.training.recorder import BudgetSpent, Log, recorded
@@ -81,9 +81,10 @@ class _Training:
             self.due = min(self.pending[-1], step + _TICK)
 
     def _learn(self) -> Policy:
-        agent, steps = copy.deepcopy(self.job.agent), self.job.steps
+        steps, derived = self.job.steps, streams.derived_seed(self.seed, streams.LIBRARY, 1)
         try:
-            return agent.learn(self.env, steps=steps, seed=self.seed, report=self.report)
+            with agent_for(self.job.agent, derived) as agent:
+                return agent.learn(self.env, steps=steps, seed=self.seed, report=self.report)  # type: ignore[no-any-return]
         except BudgetSpent:
             if self.log.latest is not None:
                 return self.log.latest()
