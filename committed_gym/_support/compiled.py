@@ -6,8 +6,11 @@ code: numba numbers symbols anew in each process, so two cached versions could o
 """
 
 import enum
+import signal
+import threading
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
@@ -100,10 +103,12 @@ class _Cached(CPUDispatcher):
             machine = context.codegen().magic_tuple()
             key = _key(function, [arguments, self.targetoptions, machine, _configuration()])
             entry = Entry(function.__name__, key)
-            if (result := entry.load(arguments, context)) is not None:
-                context.insert_user_function(result.entry_point, result.fndesc, [result.library])
-                self.add_overload(result)
-                return result.entry_point
+            with _uninterrupted():
+                if (result := entry.load(arguments, context)) is not None:
+                    libraries = [result.library]
+                    context.insert_user_function(result.entry_point, result.fndesc, libraries)
+                    self.add_overload(result)
+                    return result.entry_point
             name, function.__qualname__ = function.__qualname__, f"{function.__name__}_{key}"
             try:
                 with compiling():
@@ -138,6 +143,22 @@ class _CodeHasher(Hasher):
             jitted = getattr(getattr(value, "class_type", None), "jit_methods", None)
             return [*parts, value.__module__, getattr(value, "_field_defaults", None), jitted]
         return parts
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Hold Ctrl-C back. LLVM's callbacks would swallow it, and leave code half loaded."""
+    handler, held = signal.getsignal(signal.SIGINT), []
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda *details: held.append(details))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if held:
+            handler(*held[0])
 
 
 def _key(function: Callable[..., Any], details: Any) -> str:

@@ -4,6 +4,7 @@ import collections
 import gc
 import importlib
 import os
+import signal
 import subprocess
 import sys
 
@@ -143,6 +144,22 @@ def test_all_that_we_compile_can_be_cached():
     results = {f.__name__: result for f in ours for result in f.overloads.values()}
     assert results
     assert [name for name, result in results.items() if result.library.has_dynamic_globals] == []
+
+
+def test_ctrl_c_waits_until_cached_code_is_loaded(cache, monkeypatch):
+    text, load = "f = compiled.jit(lambda: 7)", compile_cache.Entry.load
+    cell(text)["f"]()
+
+    def interrupted(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        return load(*arguments)
+
+    monkeypatch.setattr(compile_cache.Entry, "load", interrupted)
+    f, before = cell(text)["f"], signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        f()
+    signal.signal(signal.SIGINT, before)
+    assert called(f) == (7, False)
 
 
 def test_old_versions_make_room(cache, monkeypatch):
