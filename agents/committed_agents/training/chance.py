@@ -54,7 +54,7 @@ def borrowed(policy: Any, seed: int) -> Iterator[Any]:
 
 @contextlib.contextmanager
 def agent_for(agent: Any, seed: int) -> Iterator[Any]:
-    """An agent for one seed: a copy whose generators follow it, and that shares no class's array."""
+    """An agent for one seed: a copy with seeded generators, and its own class-level arrays."""
     agent = copy.deepcopy(agent)
     state = getattr(agent, "__dict__", {})
     for cls in type(agent).__mro__:

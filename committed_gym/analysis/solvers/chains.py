@@ -1,5 +1,7 @@
 """Markov chains with no horizon: their values and visits, whether or not they end."""
 
+from typing import Any
+
 import numpy as np
 
 from committed_gym._support.checks import Bools, Floats, Ints
@@ -13,19 +15,35 @@ from committed_gym.analysis.solvers.tolerance import CANCELS, ROUNDING
 _FORWARD, _TRANSPOSED = np.False_, np.True_
 
 
-@tiered(by_edges)
+@helper
 def chain_of(process: Process, share: Floats) -> Process:
     """The chain in which each state takes each of its choices with the chance in `share`."""
+    return Process(*_chain_of(process, share))
+
+
+@helper
+def chain_with_memory(process: Process, labels: Ints, chances: Floats, memories: Ints) -> Process:
+    """The chain of a policy's `Form` on a model's process. Its states are (memory, state)."""
+    return Process(*_chain_with_memory(process, labels, chances, memories))
+
+
+@helper
+def _parts(chain: Process) -> Any:
+    """A plain tuple: numba can crash if Ctrl-C comes while it hands a named one to Python."""
+    return chain.first, chain.offsets, chain.target, chain.weight, chain.leak, chain.reward
+
+
+@tiered(by_edges)
+def _chain_of(process: Process, share: Floats) -> Any:
     size = len(process.first) - 1
     chain = _blank(size, _edges_under(process, share))
     for state in range(size):
         _append(chain, state, process, state, share, 0)
-    return chain
+    return _parts(chain)
 
 
 @tiered(lambda process, labels, chances, _: by_edges(process) * len(chances))
-def chain_with_memory(process: Process, labels: Ints, chances: Floats, memories: Ints) -> Process:
-    """The chain of a policy's `Form` on a model's process. Its states are (memory, state)."""
+def _chain_with_memory(process: Process, labels: Ints, chances: Floats, memories: Ints) -> Any:
     (size, _, actions), root = chances.shape, len(process.first) - 2
     shares, edges = np.empty((size, len(process.leak))), 0
     for memory in range(size):
@@ -41,7 +59,7 @@ def chain_with_memory(process: Process, labels: Ints, chances: Floats, memories:
             following = memories[memory, labels[state * actions] // actions]
             _append(chain, memory * root + state, process, state, share, following * root)
     _append(chain, size * root, process, root, shares[0], 0)
-    return chain
+    return _parts(chain)
 
 
 @helper
