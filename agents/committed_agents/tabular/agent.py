@@ -15,7 +15,7 @@ from committed_agents.tabular.tables import Entries, Tables, WholeNumbers, fault
 from committed_gym._support import checks
 from committed_gym._support.checks import Floats
 from committed_gym._support.limits import DEFAULT_HORIZON
-from committed_gym.policies import FinitePolicy, Policy, TablePolicy
+from committed_gym.policies import Policy, TablePolicy
 from committed_gym.task import Env, horizon_of
 
 
@@ -117,8 +117,7 @@ class TabularAgent:
         env, actions, began, longest = view.env, view.shape[1], 0, 0
 
         def policy() -> Policy:
-            made = checked_policy(self, tables)
-            return view.lift(made) if isinstance(made, FinitePolicy) else made
+            return view.lift(checked_policy(self, tables))
 
         with mistakes.pointing(self):
             tables = first_tables(self, view.shape, seed)

@@ -138,7 +138,8 @@ class CommittedQLambda(TabularAgent):
 
     def _greedy_in(self, stacks: Entries) -> Floats:
         champions = stacks["copies"][np.arange(len(stacks["q"])), stacks["champion"]]
-        return np.where(stacks["defended"][:, None, None], champions, stacks["q"])
+        chosen: Floats = np.where(stacks["defended"][:, None, None], champions, stacks["q"])
+        return chosen
 
     def __post_init__(self) -> None:
         checks.real("trace_decay", self.trace_decay, 0, 1)
