@@ -1,6 +1,7 @@
 """A user's `TabularAgent`: compiled as it is written, and told where its mistakes are."""
 
 import inspect
+import math
 import os
 import subprocess
 import sys
@@ -11,7 +12,15 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from committed_agents import CommittedQ, Decay, StochasticPolicy, TabularAgent, train
+from committed_agents import (
+    CommittedQ,
+    Decay,
+    StochasticPolicy,
+    TablePolicy,
+    TabularAgent,
+    score,
+    train,
+)
 from committed_gym.wrappers import Commit
 from helpers import endless_env, ignore, make, opaque
 
@@ -197,6 +206,23 @@ class Fraction(MyQ):
         tables.n[0] = now.progress  # here
 
 
+class Unset(MyQ):
+    def act(self, tables, observation, now):
+        if now.step != 400:
+            action = 1
+        return action  # here
+
+
+class ZeroModulo(MyQ):
+    def act(self, tables, observation, now):
+        return 1 % (400 - now.step) % 2  # here
+
+
+class ZeroLog(MyQ):
+    def act(self, tables, observation, now):
+        return int(math.log(now.step) > 3)  # here
+
+
 class NoNow(MyQ):
     def act(self, tables, observation):  # here
         return 0
@@ -220,6 +246,9 @@ class NoPolicy(MyQ):
     [
         (LateIndex, IndexError),
         (LateAction, IndexError),
+        (Unset, UnboundLocalError),
+        (ZeroModulo, ZeroDivisionError),
+        (ZeroLog, ValueError),
         (WrongName, AttributeError),
         (WrongSetting, AttributeError),
         *((agent, TypeError) for agent in (FloatAction, ListTable, WholeTable, TurnedTable)),
@@ -230,7 +259,7 @@ def test_a_mistake_is_shown_at_its_line(agent, error, path):
     lines, first = inspect.getsourcelines(agent)
     line = first + next(i for i, text in enumerate(lines) if "# here" in text)
     with pytest.raises(error, match=f"test_own_agent.py, line {line}:"):
-        train(agent(), path(make("Corridor")), 100, 3)
+        train(agent(), path(make("Corridor")), 500, 3)
 
 
 def test_an_operand_of_the_wrong_shape_is_an_error():
@@ -261,7 +290,21 @@ class Counter(MyQ):
         return int(tables.total) % 2
 
 
-@pytest.mark.parametrize("agent", [Masked, OwnDice, Counter])
+class Inverse(MyQ):
+    def update(self, tables, observation, action, reward, following, now):
+        tables.q[observation, action] += now.step**-1  # here
+
+
+@dataclass(frozen=True)
+class Tally(MyQ):
+    counts: np.ndarray = field(default_factory=lambda: np.zeros(2))
+
+    def act(self, tables, observation, now):
+        self.counts[0] += 1  # here
+        return int(self.counts[0]) % 2
+
+
+@pytest.mark.parametrize("agent", [Masked, OwnDice, Counter, Inverse, Tally])
 def test_what_numba_refuses_runs_uncompiled_with_one_line(agent, capsys):
     lines, first = inspect.getsourcelines(agent)
     line = first + next(i for i, text in enumerate(lines) if "# here" in text)
@@ -271,6 +314,34 @@ def test_what_numba_refuses_runs_uncompiled_with_one_line(agent, capsys):
     (said,) = capsys.readouterr().err.splitlines()
     assert said.startswith(f"{agent.__name__} runs uncompiled")
     assert f"test_own_agent.py, line {line}: " in said
+
+
+@both_paths
+def test_a_flag_is_negated_as_numpy_does_it(path):
+    class Masks(MyQ):
+        def update(self, tables, observation, action, reward, following, now):
+            tables.q[0, 0] += 1.0 * ~now.terminated + 10.0 * ~now.truncated + 100.0 * ~now.first
+
+    assert train(Masks(), path(endless_env(horizon=2)), 2).q[0, 0, 0] == 112
+
+
+def test_draws_in_tables_and_policy_depend_on_the_seed_alone():
+    @dataclass(frozen=True)
+    class Dicey(MyQ):
+        dice: np.random.Generator = field(default_factory=np.random.default_rng)
+
+        def tables(self, observations, actions):
+            return {"q": self.dice.normal(size=(observations, actions))}
+
+        def policy(self, tables):
+            return TablePolicy(tables.q + np.random.normal(0, 9, tables.q.shape))  # noqa: NPY002
+
+    env = make("Corridor")
+    together, alone = train(Dicey(), env, 20, 8), train(Dicey(), env, 20, [5], checkpoints=[20])
+    assert together.episodes is None
+    assert np.array_equal(together.q[5], alone.q[0])
+    assert not np.array_equal(together.q[5], together.q[4])
+    assert together.returns[:, -1].tolist() == [score(together.policy(i), env) for i in range(8)]
 
 
 def test_a_subclass_of_a_built_in_learner_gets_its_own_behaviour():

@@ -10,7 +10,7 @@ import numpy as np
 from committed_agents._support import streams
 from committed_agents.protocol import Report, StepCounter, Tabular, learning_discount
 from committed_agents.tabular import mistakes
-from committed_agents.tabular.now import Now
+from committed_agents.tabular.now import TRUTH, Now
 from committed_agents.tabular.tables import Entries, Tables, WholeNumbers, fault_in, tables_of
 from committed_gym._support import checks
 from committed_gym._support.checks import Floats
@@ -132,7 +132,8 @@ class TabularAgent:
                 seen, reward, terminated, truncated, _ = env.step(action)
                 now.step = counter.after(now._turn)
                 now.progress = min(now.step / steps, 1.0)
-                now.terminated, now.truncated = bool(terminated), bool(truncated and not terminated)
+                now.terminated = TRUTH[bool(terminated)]
+                now.truncated = TRUTH[bool(truncated and not terminated)]
                 if now.truncated:
                     now.horizon = longest = max(longest, now.step - began)
                 self.update(tables, observation, action, float(reward), int(seen), now)
@@ -140,7 +141,7 @@ class TabularAgent:
                 now.first = now.terminated or now.truncated
                 if now.first:
                     seen, began = env.reset()[0], now.step
-                    now.terminated = now.truncated = False
+                    now.terminated = now.truncated = np.False_
                 observation = int(seen)
                 report(now.step, policy)
             return policy()

@@ -5,12 +5,16 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numba
+import numpy as np
 
 from committed_agents.tabular.compiler.batch import Compiled, Interpreted
 from committed_agents.tabular.compiler.program import program_for
 from committed_agents.tabular.lanes import trainer as lanes
+from committed_agents.tabular.mistakes import is_ours
 from committed_agents.tabular.start import Start
 from committed_gym._support.checks import Floats, Ints
+
+_REHEARSAL = 300
 
 
 class Batch(Protocol):
@@ -40,4 +44,9 @@ def engine_for(start: Start, seeds: int) -> Engine | None:
     program, settings = program_for(start.agent, start.entries)
     if program is None:
         return None
+    if not is_ours(type(start.agent).__module__) and start.shape not in program.rehearsed:
+        # Python raises for mistakes that numba lets pass, such as math.log(0).
+        with np.errstate(all="ignore"):
+            Interpreted(start, np.zeros(1, np.int64)).advance(min(start.steps, _REHEARSAL))
+        program.rehearsed.add(start.shape)
     return Engine(functools.partial(Compiled, start, program, settings))

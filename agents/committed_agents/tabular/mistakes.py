@@ -73,7 +73,7 @@ def pointing(agent: object) -> Iterator[None]:
     """Add the user's file and line to the usual errors from within an agent's methods."""
     try:
         yield
-    except (AttributeError, IndexError, NameError, TypeError) as error:
+    except (ArithmeticError, AttributeError, IndexError, NameError, TypeError, ValueError) as error:
         methods = {getattr(getattr(agent, name), "__code__", None) for name in _METHODS}
         within, where = False, None
         for frame, line in traceback.walk_tb(error.__traceback__):

@@ -8,6 +8,8 @@ from committed_agents.tabular.schedules import Curve, Schedule, curve_of, value_
 # NumPy hashes this many words for each of this many steps at once. A word gives two numbers.
 _WORDS, _STEPS = 2, 512
 _CURVES = 16
+#: The flags are NumPy's booleans, so that `~flag` means "not", as it does in compiled code.
+TRUTH = {False: np.False_, True: np.True_}
 
 
 class Now:
@@ -30,7 +32,7 @@ class Now:
     )
 
     def __init__(self, seed: int, steps: int, discount: float, horizon: int) -> None:
-        self.first, self.terminated, self.truncated = True, False, False
+        self.first, self.terminated, self.truncated = np.True_, np.False_, np.False_
         self.step, self.progress, self.discount, self.horizon = 0, 0.0, float(discount), horizon
         self._key, self._steps = streams.keys_of([seed]), steps
         # The draws are numbered by the agent's turn, and by their order within the turn.

@@ -1,21 +1,20 @@
 """The tables and the model's arrays with which the seeds of a job begin."""
 
 import contextlib
-import pickle
-import random
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from committed_agents.tabular import agent as agents
 from committed_agents.tabular import mistakes
+from committed_agents.tabular.compiler.reach import reach_of
 from committed_agents.tabular.tables import Entries
 from committed_gym._support.checks import Ints
 from committed_gym.task import Env, model_of
 
-#: Seeds `np.random` and `random` while a seed makes its tables.
-Seeding: TypeAlias = Callable[[int], contextlib.AbstractContextManager[object]]
+#: `seeded(agent, seed)` gives a copy of the agent, while all generators are seeded for that seed.
+Seeding: TypeAlias = Callable[[Any, int], contextlib.AbstractContextManager[Any]]
 
 
 class Start:
@@ -32,20 +31,25 @@ class Start:
         agent: agents.TabularAgent,
         env: Env,
         steps: int,
-        seeded: Seeding = contextlib.nullcontext,
+        seeded: Seeding | None = None,
     ) -> None:
         model = model_of(env)
         assert model is not None
         self.agent, self.model, self.steps, self.seeded = agent, model, steps, seeded
         self.shape = model.n_features + 1, model.n_actions
         self.now = agents.first_now(agent, env, steps, 0)
-        with mistakes.pointing(agent), seeded(0):
-            before = _generator_states()
-            self.entries = agents.checked_entries(agent, self.shape)
-            # Seeding takes longer than a short run, so tables that draw nothing go without.
-            self._draws = _generator_states() != before
+        self._drawing = {method for method in ("tables", "policy") if _draws(agent, method)}
+        with mistakes.pointing(agent), self.agent_for(0, "tables") as own:
+            self.entries = agents.checked_entries(own, self.shape)
         sizes = {"actions": model.n_actions, "terminal": model.n_features}
         self.world = model.sampler.arrays._asdict() | sizes | {"start": model.sampler.start_row}
+
+    def agent_for(self, seed: int, method: str) -> contextlib.AbstractContextManager[Any]:
+        """The agent on which to call `tables` or `policy`, so that its draws depend on the seed."""
+        # Seeding takes longer than a short run, so methods that draw nothing go without.
+        if self.seeded is None or method not in self._drawing:
+            return contextlib.nullcontext(self.agent)
+        return self.seeded(self.agent, seed)
 
     def stacks(self, seeds: Ints) -> Entries:
         """The seeds' first tables and numbers, each with a first axis for the seeds."""
@@ -64,17 +68,18 @@ class Start:
 
     def _fill(self, stacks: Entries, seeds: Ints) -> None:
         for index, seed in enumerate(seeds.tolist()):
-            seeded = self.seeded(seed) if self._draws else contextlib.nullcontext()
-            with mistakes.pointing(self.agent), seeded:
-                entries = self.agent.tables(*self.shape)
+            with mistakes.pointing(self.agent), self.agent_for(seed, "tables") as own:
+                entries = own.tables(*self.shape)
             for name, stack in stacks.items():
-                if np.shape(entries.get(name, ())) != stack.shape[1:] or len(entries) != len(
-                    stacks
-                ):
+                if name not in entries or np.shape(entries[name]) != stack.shape[1:]:
                     where = mistakes.returned_at(self.agent.tables, *self.shape)
                     raise ValueError(f"all seeds need tables of the same shapes ({where})")
                 stack[index] = entries[name]
 
 
-def _generator_states() -> bytes:
-    return pickle.dumps([np.random.get_state(), random.getstate()])  # noqa: NPY002
+def _draws(agent: agents.TabularAgent, method: str) -> bool:
+    """Whether a method may draw random numbers. scipy's distributions do so in `rvs`."""
+    if mistakes.is_ours(type(agent).__module__):
+        return False
+    reach = reach_of(agent, method)
+    return bool(reach.generators or reach.names & {"random", "rvs"})

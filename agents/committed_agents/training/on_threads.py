@@ -1,8 +1,10 @@
 """Runs a `TabularAgent` on a model in compiled form: batches of seeds, on threads."""
 
 import contextlib
+import functools
 import threading
 import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from typing import Any
 
@@ -13,7 +15,7 @@ from committed_agents.results.run import Run
 from committed_agents.tabular import mistakes
 from committed_agents.tabular.agent import TabularAgent, checked_policy, first_tables
 from committed_agents.tabular.start import Start
-from committed_agents.training.chance import seeded_globals
+from committed_agents.training.chance import agent_for, seeded_globals
 from committed_agents.training.exact import Codes, Scorer, encode, is_exact
 from committed_agents.training.job import Job
 from committed_gym._support.checks import Floats
@@ -26,25 +28,39 @@ _CALL = 0.1
 _BATCH_SEEDS, _BATCH_BYTES, _WAITING = 4096, 2 * 10**7, 10**6
 
 
-def compiles(job: Job) -> bool:
-    """Whether `execute` can take a job. To find that out, it compiles the agent."""
+def executor(job: Job) -> Callable[[Job, int, Progress], Run] | None:
+    """What runs this job compiled, given workers and a progress bar, or None if nothing can."""
     agent = job.agent
     if not isinstance(agent, TabularAgent) or job.task.model is None:
-        return False
+        return None
     if type(agent).learn is not TabularAgent.learn:
-        return False
+        return None
+    from committed_agents.tabular.engine import engine_for  # which loads numba
+
     start = Start(agent, job.source.sample, job.steps, _seeded)
     if not _is_greedy_in_q(agent):
         # A policy may fail on tables that hold nothing yet. Its errors show at a checkpoint.
-        with contextlib.suppress(Exception), np.errstate(all="ignore"):
-            if not is_exact(agent.policy(first_tables(agent, start.shape, 0)), job.task):
-                return False
-    return _engine(start, job) is not None
+        with contextlib.suppress(Exception), np.errstate(all="ignore"), _seeded(agent, 0) as own:
+            if not is_exact(own.policy(first_tables(own, start.shape, 0)), job.task):
+                return None
+    engine = engine_for(start, len(job.seeds))
+    return None if engine is None else functools.partial(_execute, start, engine)
+
+
+def compiles(job: Job) -> bool:
+    """Whether `execute` can take a job."""
+    return executor(job) is not None
 
 
 def execute(job: Job, workers: int, progress: Progress) -> Run:
     """Train and score every seed."""
-    work = _Work(job)
+    run = executor(job)
+    assert run is not None
+    return run(job, workers, progress)
+
+
+def _execute(start: Start, engine: Any, job: Job, workers: int, progress: Progress) -> Run:
+    work = _Work(job, start, engine)
     width, seeds = work.engine.width, len(job.seeds)
     each = sum(np.asarray(table).nbytes for table in work.start.entries.values()) + 1
     most = min(_BATCH_SEEDS, _BATCH_BYTES // each + 1)
@@ -70,14 +86,11 @@ def execute(job: Job, workers: int, progress: Progress) -> Run:
     return job.run(work.returns, policies=[p.named(job.source.sample) for p in work.policies])
 
 
-def _seeded(seed: int) -> contextlib.AbstractContextManager[None]:
-    return seeded_globals(streams.derived_seed(seed, streams.TRAINING_ENV, 2))
-
-
-def _engine(start: Start, job: Job) -> Any:
-    from committed_agents.tabular.engine import engine_for  # which loads numba
-
-    return engine_for(start, len(job.seeds))
+@contextlib.contextmanager
+def _seeded(agent: Any, seed: int) -> Iterator[Any]:
+    derived = streams.derived_seed(seed, streams.TRAINING_ENV, 2)
+    with seeded_globals(derived), agent_for(agent, derived) as own:
+        yield own
 
 
 def _is_greedy_in_q(agent: TabularAgent) -> bool:
@@ -89,15 +102,12 @@ def _is_greedy_in_q(agent: TabularAgent) -> bool:
 class _Work:
     """What the threads share. Each batch writes only its own rows of the results."""
 
-    def __init__(self, job: Job) -> None:
-        assert isinstance(job.agent, TabularAgent)
-        self.job, self.agent, seeds = job, job.agent, len(job.seeds)
-        self.start = Start(job.agent, job.source.sample, job.steps, _seeded)
-        self.engine = _engine(self.start, job)
+    def __init__(self, job: Job, start: Start, engine: Any) -> None:
+        self.job, self.start, self.engine, seeds = job, start, engine, len(job.seeds)
         self.scorer = Scorer(job.task)
         self.returns = np.empty((seeds, len(job.checkpoints)))
         shape = seeds, self.start.model.n_features, self.start.model.n_actions
-        self.q = np.empty(shape) if _is_greedy_in_q(job.agent) else None
+        self.q = np.empty(shape) if _is_greedy_in_q(start.agent) else None
         self.policies: list[Any] = [None] * seeds if self.q is None else []
         self.done: dict[int, int] = {}
         self.stopped = threading.Event()
@@ -108,7 +118,8 @@ class _Work:
         for index, checkpoint in enumerate(checkpoints, start=1):
             batch.advance(checkpoint)
             if self.q is None:
-                self.returns[rows, index - 1] = self._scores(batch.policies())
+                self.policies[rows] = batch.policies()
+                self.returns[rows, index - 1] = self._scores(self.policies[rows])
                 continue
             waiting.append(batch.codes())
             if index == len(checkpoints) or len(waiting) * waiting[0].size >= _WAITING:
@@ -116,11 +127,11 @@ class _Work:
                 self.returns[rows, columns] = self.scorer.tables(np.array(waiting), self.pause).T
                 waiting.clear()
         batch.advance(self.job.steps)
-        if self.q is None:
-            self.policies[rows] = batch.policies()
-        else:
+        if self.q is not None:
             batch.codes()
             self.q[rows] = batch.seeds.q()
+        elif checkpoints[-1] < self.job.steps:
+            self.policies[rows] = batch.policies()
 
     def pause(self) -> None:
         if self.stopped.is_set():
@@ -159,11 +170,12 @@ class _Paced:
         return codes
 
     def policies(self) -> list[Any]:
-        agent, policies = self.work.agent, list[Any]()
+        start, policies = self.work.start, list[Any]()
         try:
-            with mistakes.pointing(agent):
-                for tables in self.seeds.tables():
-                    policies.append(checked_policy(agent, tables))
+            with mistakes.pointing(start.agent):
+                for seed, tables in zip(self.numbers.tolist(), self.seeds.tables(), strict=True):
+                    with start.agent_for(seed, "policy") as agent:
+                        policies.append(checked_policy(agent, tables))
         except FloatingPointError as error:
             raise FloatingPointError(f"{error} {self._when(len(policies))}") from error
         return policies

@@ -12,7 +12,7 @@ from committed_agents.tabular import mistakes
 from committed_agents.tabular.compiler import loop
 from committed_agents.tabular.compiler.bundles import CURVE
 from committed_agents.tabular.compiler.program import Program
-from committed_agents.tabular.now import Now
+from committed_agents.tabular.now import TRUTH, Now
 from committed_agents.tabular.schedules import curve_of
 from committed_agents.tabular.start import Start
 from committed_agents.tabular.tables import Entries, Tables, tables_of
@@ -105,11 +105,12 @@ class Interpreted:
 
     def __init__(self, start: Start, seeds: Ints) -> None:
         self.start, self.seeds, self.taken = start, seeds, np.zeros(len(seeds), np.int64)
-        lists = {name: np.asarray(value).tolist() for name, value in start.world.items()}
+        # A memoryview gives Python's own numbers, as an env does.
+        lists = {name: getattr(value, "data", value) for name, value in start.world.items()}
         world, self.parts = SimpleNamespace(**lists), []
         for seed in seeds.tolist():
-            with start.seeded(seed):
-                tables = agents.first_tables(start.agent, start.shape, seed)
+            with start.agent_for(seed, "tables") as agent:
+                tables = agents.first_tables(agent, start.shape, seed)
             now = Now(seed, start.steps, start.now.discount, start.now.horizon)
             walk = SimpleNamespace(state=0, observation=0, clock=0)
             self.parts.append((walk, tables, copy.deepcopy(start.agent), now, world))
@@ -118,10 +119,12 @@ class Interpreted:
         """Train every seed up to and with step `last`."""
 
         def act(agent: Any, *arguments: Any) -> int:
+            _flag(arguments[-1])
             actions = self.start.shape[1]
             return mistakes.checked_action(agent.act(*arguments), actions, agent.act, *arguments)
 
         def update(agent: Any, *arguments: Any) -> None:
+            _flag(arguments[-1])
             agent.update(*arguments)
 
         run = loop.loop_with(list.__getitem__, lambda *_: None, act, update, _outcome)
@@ -136,6 +139,11 @@ class Interpreted:
     def tables(self) -> list[Tables]:
         """Each seed's tables."""
         return [tables for _, tables, *_ in self.parts]
+
+
+def _flag(now: Now) -> None:
+    for name in "first", "terminated", "truncated":
+        setattr(now, name, TRUTH[getattr(now, name)])
 
 
 def _outcome(world: Any, row: int, now: Now, start: bool) -> int:

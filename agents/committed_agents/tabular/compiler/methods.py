@@ -5,7 +5,6 @@ method's compiled twin, and does the same for `super()`, parent classes and plai
 """
 
 import inspect
-import random
 from collections.abc import Collection
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -21,7 +20,7 @@ from numba.core.untyped_passes import InlineClosureLikes
 
 from committed_agents.tabular.compiler import guards
 from committed_agents.tabular.compiler.bundles import Bundle
-from committed_agents.tabular.compiler.reach import plain
+from committed_agents.tabular.compiler.reach import is_random, plain
 from committed_agents.tabular.compiler.shortcuts import SHORTCUTS
 from committed_agents.tabular.mistakes import is_library, is_ours
 
@@ -100,6 +99,7 @@ class _ResolveMembers(FunctionPass):
         ]
         for block, body in zip(code.blocks.values(), bodies, strict=True):
             block.body = body
+        guards.for_unset_variables(code)
         code._definitions = build_definitions(code.blocks)
         state.typingctx.refresh()  # for the guards that were just made
         return True
@@ -136,8 +136,8 @@ class _Resolver:
 
     def assignment(self, statement: Any) -> list[Any]:
         value, loc, operation = statement.value, statement.loc, getattr(statement.value, "op", None)
-        if operation == "inplace_binop":
-            return guards.for_operator(statement)
+        if operation in ("binop", "inplace_binop"):
+            return guards.for_operator(statement, self.code)
         if operation == "getattr" and value.attr in _UNCHECKED:
             raise guards.Refusal(f"compiled code cannot check the bounds of .{value.attr}", loc)
         if operation == "call" and (short := self.shortcut(value)):
@@ -166,7 +166,7 @@ class _Resolver:
 
     def constant(self, known: Any, loc: Any) -> Any:
         """What a known value becomes in compiled code, or None if it stays as it is."""
-        if known is random or known is np.random or _is_random(known):
+        if is_random(known):
             raise guards.Refusal("only now.random() draws from the seed's own stream", loc)
         if function := known.function if isinstance(known, _Bound) else plain(known):
             return ir.Global(function.__name__, self.state.twins(function), loc)
@@ -211,7 +211,7 @@ class _Resolver:
         else:
             return _UNKNOWN
         # A bound method of another object would need that object.
-        if found is _UNKNOWN or (inspect.ismethod(found) and not _is_random(found)):
+        if found is _UNKNOWN or (inspect.ismethod(found) and not is_random(found)):
             raise guards.Refusal(f"numba cannot find or call .{name}", access.loc)
         return found
 
@@ -221,11 +221,6 @@ class _Resolver:
         own = self.known(call.args[0]) if call.args else cells["__class__"].cell_contents
         first = next(self.code.blocks[min(self.code.blocks)].find_insts(ir.Assign))
         return _Super(classes[classes.index(own) + 1 :], first.target)
-
-
-def _is_random(value: Any) -> bool:
-    generators = random.Random, np.random.RandomState, np.random.Generator
-    return isinstance(getattr(value, "__self__", value), generators)
 
 
 def _is_namespace(value: Any) -> bool:

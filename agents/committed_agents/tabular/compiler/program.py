@@ -82,7 +82,10 @@ _PROGRAMS: dict[str, "Program | None"] = {}
 
 
 class Program:
-    """The compiled `loop`, and the `bundles` that lie in each seed's row of words."""
+    """The compiled `loop`, and the `bundles` that lie in each seed's row of words.
+
+    `rehearsed` has the shapes of tables on which the agent has also run as plain Python.
+    """
 
     def __init__(self, agent: TabularAgent, key: str, bundles: tuple[Bundle, ...]) -> None:
         twins = Twins(key, type(agent).__mro__, trusted=(loop.outcome, sampling.locate))
@@ -90,6 +93,7 @@ class Program:
         self.act, update = (twins(settings.members[name].function) for name in ("act", "update"))
         parts = loader(bundles), storer(walk.size + tables.size), self.act, update
         self.loop: Any = jit(loop.loop_with(*parts, twins(loop.outcome)))  # type: ignore[arg-type]
+        self.rehearsed: set[object] = set()
         self.loop.compile(_SIGNATURE)  # type: ignore[attr-defined]
 
 

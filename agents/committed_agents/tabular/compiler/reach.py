@@ -4,8 +4,11 @@ import dis
 import functools
 import inspect
 import itertools
+import random
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from committed_agents.tabular.mistakes import is_library
 
@@ -17,11 +20,13 @@ class Reach(NamedTuple):
         functions: The methods, and the other methods and helpers that they may call.
         attributes: The agent's attributes that they may read, its methods included.
         names: Every attribute name in those functions.
+        generators: The random generators that they may use, other than through `np.random`.
     """
 
     functions: list[FunctionType]
     attributes: dict[str, Any]
     names: set[str]
+    generators: list[Any]
 
 
 def plain(value: Any) -> FunctionType | None:
@@ -31,9 +36,16 @@ def plain(value: Any) -> FunctionType | None:
     return function if own else None
 
 
+def is_random(value: Any) -> bool:
+    """Whether a value is a random generator, a method of one, or a module that has one."""
+    generators = random.Random, np.random.RandomState, np.random.Generator
+    module = value is random or value is np.random
+    return module or isinstance(getattr(value, "__self__", value), generators)
+
+
 def reach_of(agent: object, *methods: str) -> Reach:
     """Follow an agent's methods. It may find too much, but never too little of what compiles."""
-    found = Reach([], {}, set())
+    found = Reach([], {}, set(), [])
     holders: dict[int, Any] = {id(cls): cls for cls in type(agent).__mro__}
     pending: list[Any] = []
 
@@ -48,6 +60,7 @@ def reach_of(agent: object, *methods: str) -> Reach:
     note(frozenset(methods))
     while pending:
         value = pending.pop()
+        found.generators.extend([value] * is_random(value))
         value = value.__func__ if inspect.ismethod(value) or type(value) is staticmethod else value
         if isinstance(value, ModuleType | type):
             module = value.__name__ if isinstance(value, ModuleType) else value.__module__
