@@ -141,7 +141,7 @@ class TabularAgent:
                 now.first = now.terminated or now.truncated
                 if now.first:
                     seen, began = env.reset()[0], now.step
-                    now.terminated = now.truncated = np.False_
+                    now.terminated = now.truncated = TRUTH[False]
                 observation = int(seen)
                 report(now.step, policy)
             return policy()

@@ -1,5 +1,7 @@
 """What a tabular agent may know about the present step."""
 
+from typing import Any
+
 import numpy as np
 
 from committed_agents._support import streams
@@ -9,7 +11,7 @@ from committed_agents.tabular.schedules import Curve, Schedule, curve_of, value_
 _WORDS, _STEPS = 2, 512
 _CURVES = 16
 #: The flags are NumPy's booleans, so that `~flag` means "not", as it does in compiled code.
-TRUTH = {False: np.False_, True: np.True_}
+TRUTH: dict[bool, Any] = {False: np.False_, True: np.True_}
 
 
 class Now:
@@ -32,7 +34,7 @@ class Now:
     )
 
     def __init__(self, seed: int, steps: int, discount: float, horizon: int) -> None:
-        self.first, self.terminated, self.truncated = np.True_, np.False_, np.False_
+        self.first, self.terminated, self.truncated = TRUTH[True], TRUTH[False], TRUTH[False]
         self.step, self.progress, self.discount, self.horizon = 0, 0.0, float(discount), horizon
         self._key, self._steps = streams.keys_of([seed]), steps
         # The draws are numbered by the agent's turn, and by their order within the turn.

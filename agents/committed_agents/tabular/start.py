@@ -8,7 +8,7 @@ import numpy as np
 
 from committed_agents.tabular import agent as agents
 from committed_agents.tabular import mistakes
-from committed_agents.tabular.compiler.reach import reach_of
+from committed_agents.tabular.reach import reach_of
 from committed_agents.tabular.tables import Entries
 from committed_gym._support.checks import Ints
 from committed_gym.task import Env, model_of

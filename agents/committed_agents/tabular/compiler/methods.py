@@ -20,9 +20,9 @@ from numba.core.untyped_passes import InlineClosureLikes
 
 from committed_agents.tabular.compiler import guards
 from committed_agents.tabular.compiler.bundles import Bundle
-from committed_agents.tabular.compiler.reach import is_random, plain
 from committed_agents.tabular.compiler.shortcuts import SHORTCUTS
 from committed_agents.tabular.mistakes import is_library, is_ours
+from committed_agents.tabular.reach import is_random, plain
 
 _UNKNOWN = object()
 # With these, compiled code could reach memory that no bounds check covers.

@@ -26,8 +26,8 @@ from committed_agents.tabular.compiler.bundles import (
     storer,
 )
 from committed_agents.tabular.compiler.methods import Method, Twins
-from committed_agents.tabular.compiler.reach import Reach, plain, reach_of
 from committed_agents.tabular.mistakes import is_ours
+from committed_agents.tabular.reach import Reach, plain, reach_of
 from committed_agents.tabular.tables import Entries
 from committed_gym._support import sampling
 from committed_gym._support.compiled import jit
