@@ -90,8 +90,7 @@ def with_settings(agent: _Class) -> _Class:
     """Add the `Args` of the settings that an agent inherits to its docstring, for `help`."""
     bases = [base for base in agent.__mro__ if base.__module__ == __name__]
     args = "".join(inspect.cleandoc(base.__doc__ or "").partition("Args:")[2] for base in bases)
-    text, mark, example = inspect.cleandoc(agent.__doc__ or "").partition("\n\n>>>")
-    agent.__doc__ = f"{text}\n\nArgs:{args}{mark}{example}"
+    agent.__doc__ = f"{inspect.cleandoc(agent.__doc__ or '')}\n\nArgs:{args}"
     return agent
 
 
