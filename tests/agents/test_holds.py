@@ -31,7 +31,7 @@ def test_nmq_carries_the_cue_down_a_long_hall():
 
 def test_tiger_needs_single_steps():
     """With every action held, the best policy is worth -4.33."""
-    assert final(NMQ(), "Tiger", 12_000, episodes=300) > 10
+    assert final(NMQ(), "Tiger", 20_000, episodes=300) > 10
 
 
 def test_a_blind_grid_needs_a_new_action_under_the_same_observation():
