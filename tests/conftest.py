@@ -1,12 +1,15 @@
 import atexit
 import os
 import shutil
+import signal
 import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-# numba misses edits to a function that a cached kernel calls, so each test run compiles afresh.
+# A background job ignores Ctrl-C, and the tests that send one would then never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+# Each test run compiles afresh, as a new user's first run does.
 if "NUMBA_CACHE_DIR" not in os.environ:
     os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="committed-gym-numba-")
     atexit.register(shutil.rmtree, os.environ["NUMBA_CACHE_DIR"], ignore_errors=True)

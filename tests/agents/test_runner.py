@@ -257,6 +257,7 @@ def test_a_job_that_cannot_be_sent_stays_in_this_process(monkeypatch):
 
 
 def test_ctrl_c_stops_a_run_that_would_take_days():
+    train(CommittedQ(), "Corridor", 10**5, 200)  # so that the signal does not meet the compiler
     before = threading.active_count()
     threading.Timer(0.5, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):

@@ -47,18 +47,6 @@ def executor(job: Job) -> Callable[[Job, int, Progress], Run] | None:
     return None if engine is None else functools.partial(_execute, start, engine)
 
 
-def compiles(job: Job) -> bool:
-    """Whether `execute` can take a job."""
-    return executor(job) is not None
-
-
-def execute(job: Job, workers: int, progress: Progress) -> Run:
-    """Train and score every seed."""
-    run = executor(job)
-    assert run is not None
-    return run(job, workers, progress)
-
-
 def _execute(start: Start, engine: Any, job: Job, workers: int, progress: Progress) -> Run:
     work = _Work(job, start, engine)
     width, seeds = work.engine.width, len(job.seeds)

@@ -52,7 +52,7 @@ def train(
     (20, 28)
     """
     job = prepare(agent, EnvSource(env), steps, seeds, checkpoints, episodes)
-    execute = on_threads.execute if on_threads.compiles(job) else on_processes.execute
+    execute = on_threads.executor(job) or on_processes.execute
     with Progress(type(agent).__name__, job.steps * len(job.seeds), progress) as bar:
         return execute(job, checked_workers(workers), bar)
 
