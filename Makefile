@@ -7,7 +7,7 @@ corridor: .venv/.core
 	$(BIN)/committed-gym corridor
 
 test: .venv/.dev
-	$(BIN)/pytest -n auto -q
+	$(BIN)/pytest -n auto --dist worksteal -q
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
