@@ -5,10 +5,13 @@ import json
 import os
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
 from committed_agents import RegularQ, Run, SarsaLambda, score, train
+from committed_gym import HistoryPolicy, horizon_of
+from committed_gym.wrappers import WindowMemory
 from helpers import make, shifted
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -45,6 +48,29 @@ def test_runs_of_format_1_open():
     assert len(network.episodes[0]) > 5
     replayed = score(network.policy(), "PositionOnlyCartPole")
     assert replayed == pytest.approx(network.returns[0, -1], rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("name", "make_env", "ceiling"),
+    [
+        ("table", lambda: WindowMemory(make("TMaze", length=2), 4), 3),
+        ("stochastic", lambda: make("ShortCorridor"), None),
+        ("controller", lambda: make("TMaze", length=2), 3),
+        ("numbered", lambda: WindowMemory(gym.make("Blackjack-v1"), 2), None),
+        ("nmq", lambda: make("TMaze", length=2), 3),
+        ("kernel", lambda: make("PositionOnlyCartPole"), None),
+    ],
+)
+def test_runs_of_format_2_open(name, make_env, ceiling):
+    run, env = Run.load(STORED / "format-2" / f"{name}.run"), make_env()
+    assert (run.horizon, run.ceiling) == (horizon_of(env), pytest.approx(ceiling))
+    assert (run.errors is None) == run.exact
+    assert score(run.policy(), env) == pytest.approx(run.returns[0, -1], rel=0.02)
+
+
+def test_a_policy_of_format_2_opens():
+    policy = HistoryPolicy.load(STORED / "format-2" / "history.policy")
+    assert score(policy, make("TMaze", length=2)) == pytest.approx(3)
 
 
 def test_damage_anywhere_in_a_file_is_noticed_or_harmless(run, tmp_path):
