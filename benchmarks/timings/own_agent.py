@@ -2,33 +2,17 @@
 
 import os
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from committed_agents import CommittedQLambda, Reinforce, SarsaLambda, TabularAgent, train
+from committed_agents import CommittedQLambda, Reinforce, SarsaLambda, train
 from committed_gym import ModelEnv, model_of
+from my_q import MyQ
 from timings import plain_loops
 from timings.clock import make, once, python, row, side_by_side
 
 STEPS, SEEDS, NUMPY_STEPS = 2_000_000, 8, 30_000
-
-
-@dataclass(frozen=True)
-class MyQ(TabularAgent):
-    step_size: float = 0.1
-    epsilon: float = 0.1
-
-    def act(self, tables, observation, now):
-        if now.random() < self.epsilon:
-            return int(now.random() * tables.q.shape[1])
-        return tables.q[observation].argmax()
-
-    def update(self, tables, observation, action, reward, following, now):
-        future = 0.0 if now.terminated else now.discount * tables.q[following].max()
-        error = reward + future - tables.q[observation, action]
-        tables.q[observation, action] += self.step_size * error
 
 
 def softmax_action(values, uniform):

@@ -58,7 +58,7 @@ def rows():
     def plot():
         figure, (ax,) = plots.panels([""])
         compare({"run": run}).plot(ax)
-        plots.save(figure, path)
+        plots.save(figure, path.with_suffix(".png"))
 
     yield versus(
         "save and load 1,000 seeds", lambda: run.save(path) or Run.load(path), "training", usual

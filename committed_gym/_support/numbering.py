@@ -196,7 +196,7 @@ def _spelling(value: Any) -> bytes:
     if isinstance(value, dict | frozenset):
         items = value.items() if isinstance(value, dict) else value
         return b"{%b}" % b",".join(sorted(map(_spelling, items)))
-    if type(value).__repr__ is object.__repr__:  # which would spell an address
+    if " at 0x" in repr(value) and hasattr(value, "__dict__"):  # an address differs between copies
         return _spelling((type(value).__name__, vars(value)))
     return repr(value).encode()
 

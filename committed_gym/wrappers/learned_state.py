@@ -119,7 +119,7 @@ def _data(value: Any, depth: int) -> Any:
         return _Typed("dict", pairs, value)
     for name, kind in _COLLECTIONS.items():
         if isinstance(value, kind):
-            return {name: [_data(item, depth - 1) for item in value]}  # type: ignore[attr-defined]
+            return {name: [_data(item, depth - 1) for item in value]}
     inside = {} if type(value).__module__ == "builtins" else _attributes(value, depth)
     return _Typed("object", inside, value) if inside else {"same": None}
 

@@ -118,7 +118,7 @@ class Memory(Layer):
         except TooLargeError:
             self._table = None
             self.renumber(())
-        self.model = self._table and self._table.model
+        self.model = None if self._table is None else self._table.model
         self._show(MAX_NUMBERED if self._table is None else len(self._table.values))
 
     def _tabulate(self) -> MemoryTable:

@@ -23,25 +23,10 @@ from committed_agents import (
 )
 from committed_gym.wrappers import Commit
 from helpers import endless_env, ignore, make, opaque
+from my_q import MyQ
 
 both_paths = pytest.mark.parametrize("path", [lambda env: env, opaque], ids=["compiled", "stepped"])
 FADE = 0.5
-
-
-@dataclass(frozen=True)
-class MyQ(TabularAgent):
-    step_size: float = 0.1
-    epsilon: float = 0.1
-
-    def act(self, tables, observation, now):
-        if now.random() < self.epsilon:
-            return int(now.random() * tables.q.shape[1])
-        return tables.q[observation].argmax()
-
-    def update(self, tables, observation, action, reward, following, now):
-        future = 0.0 if now.terminated else now.discount * tables.q[following].max()
-        error = reward + future - tables.q[observation, action]
-        tables.q[observation, action] += self.step_size * error
 
 
 def faded(traces, by=FADE):

@@ -177,3 +177,13 @@ def test_a_wrong_policy_is_refused(policy, message):
 def test_an_env_in_place_of_a_model_is_explained():
     with pytest.raises(TypeError, match=r"Use model_of\(env\)"):
         analysis.mdp_value(gym.make("FrozenLake-v1"))
+
+
+def test_a_policy_with_ties_scores_the_same_alone_and_among_others():
+    maze = model("SuttonMaze")
+    chosen = np.random.default_rng(0).random((40, maze.n_features, 4)) < 0.2
+    chosen[::2], chosen[:, :, 1] = False, True  # every other policy has no tie
+    policies = chosen / chosen.sum(axis=2, keepdims=True)
+    together = Evaluator(maze).tables(policies, 100)
+    assert together.tolist() == [analysis.evaluate(maze, policy, 100) for policy in policies]
+    assert together == pytest.approx([brute_force.value(maze, policy, 100) for policy in policies])

@@ -104,7 +104,7 @@ class _Training:
 
     def _score(self, policy: Policy, episodes: int) -> Sample | Codes | FinitePolicy:
         if is_exact(policy, self.job.task):
-            return compact(policy, self.job.task)
+            return compact(policy, self.job.task)  # type: ignore[no-any-return]
         state = learned_since(self.untrained, self.env)
         result = sample(policy, self.job.source, episodes, self.seed, state)
         self.endless |= result.endless

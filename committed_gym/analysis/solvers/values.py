@@ -85,6 +85,7 @@ class Evaluator:
         self.process = process_of(model)
         self.labels = labels_of(model)
         self._random = len(model.row) > len(self.labels)
+        self._widespread = 4 * np.count_nonzero(model.start) >= max(model.n_states, 32)
         self._survival = 1 - self.process.leak[:-1].min()
 
     def tables(self, policies: Floats, horizon: int | None) -> Floats:
@@ -141,11 +142,18 @@ class Evaluator:
 
     def _step_by_step(self, chances: Floats, memories: Ints, horizon: int) -> Floats:
         count, size = memories.shape[:2]
-        if not self._random or size > _LANE_MEMORY:
-            return _returns(self.process, self.labels, chances, memories, horizon)
-        returns = np.empty(count)
-        for first in range(0, count, _LANES):
-            part = slice(first, first + _LANES)
+        # Side by side suits a policy whose episodes fork, and spread over most states.
+        spreads = np.full(count, self._random)
+        if self._widespread and not self._random:
+            spreads = np.count_nonzero(chances.reshape(count, -1), axis=1) > memories[0].size
+        spreads &= size <= _LANE_MEMORY
+        returns, apart, together = np.empty(count), ~spreads, np.flatnonzero(spreads)
+        if apart.any():
+            returns[apart] = _returns(
+                self.process, self.labels, chances[apart], memories[apart], horizon
+            )
+        for first in range(0, len(together), _LANES):
+            part = together[first : first + _LANES]
             goes = memories[part, :, :, None] == np.arange(size)
             moves = chances[part, :, :, :, None] * goes[:, :, :, None]
             moves = moves.transpose(2, 3, 4, 1, 0).reshape(-1, size, size, len(goes)).copy()
