@@ -12,8 +12,11 @@ from committed_agents import DQN, NMQ, train
 from committed_agents.studies.agent_recipe import agent_class
 from committed_agents.tabular import LEARNERS
 
-ENVS = ["RepeatFirstEasy", "RepeatPreviousEasy", "PositionOnlyCartPoleEasy", "CountRecallEasy"]
-STEPS, SEEDS, REACTIVE_SEEDS = 20_000, [100, 101, 102], [100, 101]
+ENVS = [
+    *("RepeatPreviousEasy", "PositionOnlyCartPoleEasy", "NoisyPositionOnlyCartPoleEasy"),
+    *("RepeatFirstEasy", "CountRecallEasy"),
+]
+STEPS, SEEDS, REACTIVE_SEEDS = 20_000, [100, 101, 102], [100]
 
 
 def returns(agent, env, steps, seeds):
@@ -21,7 +24,7 @@ def returns(agent, env, steps, seeds):
 
 
 warnings.filterwarnings("ignore", module="gymnasium")  # its checker's remarks on POPGym
-print("| env | NMQ, each seed | best reactive learner | its seeds |\n" + "| --- " * 4 + "|")
+print("| env | NMQ, each seed | best reactive learner | its return |\n" + "| --- " * 4 + "|")
 for name in ENVS:
     env = gym.make(f"popgym-{name}-v0")
     ours = returns(NMQ(), env, STEPS, SEEDS)
