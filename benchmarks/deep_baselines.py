@@ -26,7 +26,6 @@ def window(env):
 
 AGENTS = {
     "nmq": (NMQ(), None),
-    "nmq, fewer additions": (NMQ(hold_after=0, curiosity=0, bottleneck=0, gap=0), None),
     "kernel-q": (KernelQ(), None),
     "dqn, window of 4": (DQN(), window),
     "recurrent-ppo": (RecurrentPPO(), None),
@@ -111,7 +110,7 @@ def main():
     show("probe", held, lambda _, run: run["probe"][0], probed)
     show("probe of the observation alone", held, lambda _, run: run["probe"][1], probed[:1])
     if given.publish:
-        whole = [name for name in names if len(held[name]) == len(TASKS) and "fewer" not in name]
+        whole = [name for name in names if len(held[name]) == len(TASKS)]
         found = {name: [record_of(task, held[name][task.name]) for task in TASKS] for name in whole}
         records.publish(records.BASELINES / "deep.json", found)
 
