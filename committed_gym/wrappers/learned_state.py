@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import gymnasium as gym
 import numpy as np
 
-from committed_gym.task import Env, is_neutral, is_understood, layers
+from committed_gym.task import Env, is_neutral, layers
 from committed_gym.wrappers.common import Layer, register_of
 
 #: JSON data: for each wrapper that has changed, its changed attributes.
@@ -48,7 +48,7 @@ def snapshot(env: Env) -> State:
     for name, layer in _named(env):
         if isinstance(layer, Layer) and layer.register is not None:
             state[name] = {"register": list(layer.register.numbers)}
-        elif not (is_neutral(layer) or is_understood(layer)):
+        elif not (is_neutral(layer) or _is_ours(layer)):
             state[name] = _attributes(layer, _DEPTH)
     return state
 
@@ -88,6 +88,11 @@ def keys_under(env: Env, state: State) -> tuple[int, ...] | None:
     return None
 
 
+def _is_ours(thing: object) -> bool:
+    """Nothing of this package's learns, apart from a register."""
+    return type(thing).__module__.startswith(("committed_gym.", "committed_agents."))
+
+
 def _named(env: Env) -> Iterator[tuple[str, Env]]:
     seen: Counter[str] = Counter()
     for layer in list(layers(env))[-2::-1]:
@@ -112,14 +117,14 @@ def _data(value: Any, depth: int) -> Any:
         return value
     if isinstance(value, bytes):
         return {"bytes": value.hex()}
-    if depth < 0 or isinstance(value, _NOT_STATE):
+    if depth < 0 or isinstance(value, _NOT_STATE) or _is_ours(value):
         return {"same": None}
     if isinstance(value, dict):
         pairs = [[_data(part, depth - 1) for part in pair] for pair in value.items()]
         return _Typed("dict", pairs, value)
     for name, kind in _COLLECTIONS.items():
         if isinstance(value, kind):
-            return {name: [_data(item, depth - 1) for item in value]}
+            return _Typed(name, [_data(item, depth - 1) for item in value], value)
     inside = {} if type(value).__module__ == "builtins" else _attributes(value, depth)
     return _Typed("object", inside, value) if inside else {"same": None}
 
@@ -142,7 +147,9 @@ def _value(data: Any, fresh: Any = None) -> Any:
             fresh if isinstance(fresh, list | tuple) else (), itertools.repeat(None)
         )
         items = map(_value, content, spares)
-        return deque(items, fresh.maxlen) if isinstance(fresh, deque) else _COLLECTIONS[kind](items)
+        if isinstance(fresh, deque):
+            return deque(items, fresh.maxlen)
+        return getattr(cls, "_make", _COLLECTIONS[kind])(items)  # a named tuple has _make
     if kind == "dict":
         return _mapping(data, content, fresh if isinstance(fresh, dict) else None)
     if cls is type(None):

@@ -18,6 +18,7 @@ from committed_gym import Controller, Model, ModelEnv, StochasticPolicy, model_o
 from committed_gym._support import meter
 from committed_gym.wrappers import (
     Aggregate,
+    Belief,
     ChangeMemory,
     Commit,
     Options,
@@ -352,6 +353,24 @@ def test_a_wrappers_state_goes_along_wherever_it_is_kept(lazy, tmp_path):
     run.save(tmp_path / "a.run")
     with pytest.raises(ValueError, match="made an object") if lazy else contextlib.nullcontext():
         assert score(Run.load(tmp_path / "a.run").policy(), env, episodes=2) == 3
+
+
+def test_a_named_tuple_in_a_wrappers_state_keeps_its_names():
+    Count = collections.namedtuple("Count", "steps")
+
+    class Counting(gym.RewardWrapper):
+        def reward(self, reward):
+            self.count = Count(self.count.steps + 1)
+            return float(self.count.steps > 30)
+
+    env = Counting(Timer(3))
+    env.count = Count(0)
+    assert train(Player(Always(0)), env, 30, episodes=2, checkpoints=[30]).returns.item() == 3
+
+
+def test_the_exact_filter_has_no_state_to_take_along():
+    run = train(Player(Always(1)), Belief(make("Corridor")), 30, episodes=2)
+    assert (run.returns[0, -1], hasattr(run.policy(), "wrapper_state")) == (0, False)
 
 
 def test_a_wrappers_own_generator_follows_the_seed():
