@@ -41,6 +41,23 @@ class Echo(gym.Env):
         return action, float(same), self.left == 0, False, {}
 
 
+class Timer(gym.Env):
+    """Declares no limit, pays 1 a step, and truncates by itself."""
+
+    observation_space = action_space = gym.spaces.Discrete(1)
+
+    def __init__(self, length):
+        self.length = length
+
+    def reset(self, *, seed=None, options=None):
+        self.left = self.length
+        return 0, {}
+
+    def step(self, action):
+        self.left -= 1
+        return 0, 1.0, False, self.left == 0, {}
+
+
 class Fixed:
     """A user's agent that learns nothing, and takes no step."""
 

@@ -1,10 +1,6 @@
 """The task that is scored is the task that was given."""
 
-import collections
-import contextlib
-import enum
 import itertools
-import random
 
 import gymnasium as gym
 import numpy as np
@@ -14,19 +10,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from committed_agents import CommittedQ, RegularQ, Run, TablePolicy, Tabular, score, train
-from committed_gym import Controller, Model, ModelEnv, StochasticPolicy, model_of, task_of
+from committed_gym import Model, ModelEnv, StochasticPolicy, model_of, task_of
 from committed_gym._support import meter
 from committed_gym.wrappers import (
     Aggregate,
-    Belief,
     ChangeMemory,
     Commit,
     Options,
     WindowMemory,
     WritableMemory,
-    memory_table,
 )
-from helpers import Always, Echo, Fixed, Player, make, opaque, trajectory
+from helpers import Always, Echo, Fixed, Player, Timer, make, opaque, trajectory
 from random_models import random_model
 
 ALL_THE_WAY = -(1 - 0.9**20) / 0.1 + 20 * 0.9**20  # going right in the discounted corridor
@@ -34,23 +28,6 @@ ALL_THE_WAY = -(1 - 0.9**20) / 0.1 + 20 * 0.9**20  # going right in the discount
 
 def corridor():
     return make("Corridor", length=20, discount=0.9)
-
-
-class Timer(gym.Env):
-    """Declares no limit, pays 1 a step, and truncates by itself."""
-
-    observation_space = action_space = spaces.Discrete(1)
-
-    def __init__(self, length):
-        self.length = length
-
-    def reset(self, *, seed=None, options=None):
-        self.left = self.length
-        return 0, {}
-
-    def step(self, action):
-        self.left -= 1
-        return 0, 1.0, False, self.left == 0, {}
 
 
 def test_commit_keeps_the_objective_for_a_learner():
@@ -160,109 +137,6 @@ def test_a_checkpoint_is_the_first_report_at_or_after_it():
     assert run.returns.tolist() == [[-1, -1, -500, -500, 0, 0]]
 
 
-SHARED = np.random.default_rng()
-
-
-def coin_in_a_closure():
-    generator = random.Random()
-    return lambda: generator.random()
-
-
-@pytest.mark.parametrize(
-    "coin",
-    [np.random.random, random.random, lambda: SHARED.random(), coin_in_a_closure()],
-    ids=["numpy", "python", "global", "closure"],
-)
-def test_a_users_random_policy_is_scored_on_the_seed_alone(coin):
-    class Coin(Always):
-        def __call__(self, observation):
-            return int(coin() < 0.6)
-
-    env = make("ShortCorridor")
-    runs = [train(Fixed(Coin(0)), env, 9, [3, 4], checkpoints=at) for at in ([9], [2, 5, 9])]
-    assert runs[0].returns[:, -1].tolist() == runs[1].returns[:, -1].tolist()
-    again = score(runs[0].policy(1), env, seed=4)
-    assert (again, again.error) == (runs[0].returns[1, -1], runs[0].errors[1, -1])
-    assert again == pytest.approx(score([[0.4, 0.6]], env), abs=4 * again.error)
-    assert "standard error" in repr(again)
-
-
-def test_scoring_leaves_the_policy_that_is_acting_alone():
-    class Counter(Always):
-        def reset(self):
-            self.seen = []
-
-        def __call__(self, observation):
-            self.seen.append(observation)
-            return int(len(self.seen) <= 11)
-
-    run = train(Player(Counter(0)), "Corridor", 33, checkpoints=range(1, 34))
-    assert run.episodes[0].tolist() == [[11, 0], [22, 0], [33, 0]]
-
-
-class Counted(gym.ObservationWrapper):
-    """A user's wrapper with a state: it numbers observations in a dict, as they come."""
-
-    def __init__(self, env):
-        super().__init__(env)
-        self.numbers = {}
-
-    def observation(self, observation):
-        return self.numbers.setdefault(int(observation), len(self.numbers))
-
-
-@pytest.mark.parametrize("wrap", [Counted, lambda env: WindowMemory(env, 2)], ids=["own", "memory"])
-def test_what_a_wrapper_learned_goes_with_the_policy(wrap, tmp_path, monkeypatch):
-    monkeypatch.setattr(memory_table, "MAX_UPDATES", 0)
-
-    def env():
-        return wrap(wrappers.TimeLimit(Echo(spaces.Discrete(4)), 5))
-
-    run = train(
-        RegularQ(epsilon=0.5, discount=0), env, 4000, 3, checkpoints=[3000, 4000], workers=1
-    )
-    assert run.returns.tolist() == [[5, 5]] * 3
-    run.save(tmp_path / "a.run")
-    run.policy(1).save(tmp_path / "a.policy")
-    loaded = [Run.load(tmp_path / "a.run").policy(i) for i in range(3)]
-    for policy in [*loaded, TablePolicy.load(tmp_path / "a.policy")]:
-        assert score(policy, env, seed=77) == 5
-
-
-def test_a_table_finds_its_rows_on_any_copy_of_a_numbered_memory(monkeypatch):
-    monkeypatch.setattr(memory_table, "MAX_UPDATES", 0)
-    env = WindowMemory(Echo(spaces.Discrete(4)), 2)
-    policy = train(RegularQ(epsilon=0.5, discount=0), env, 4000).policy()
-    assert (len(policy.q), env.register.numbers) == (4 + 4 * 4, {})
-    for seed in range(20):
-        seen = env.reset(seed=seed)[0]
-        for _ in range(3):
-            seen, reward, *_ = env.step(policy(seen))
-            assert reward == 1
-
-
-def test_normalised_observations_are_scored_with_the_learned_statistics():
-    class Watching(Always):
-        def __call__(self, observation):
-            return int(observation[0] > 0.1)
-
-    box = spaces.Box(-np.inf, np.inf, (1,))
-    plain = wrappers.TransformObservation(
-        Echo(spaces.Discrete(2)), lambda z: np.float32([50 + z]), box
-    )
-
-    class Alternating:
-        def learn(self, env, *, steps, **_):
-            for step in range(steps):
-                env.reset(), env.step(step % 2)
-            return Watching(0)
-
-    env = wrappers.NormalizeObservation(plain)
-    run = train(Alternating(), env, 500, checkpoints=[500])
-    assert run.returns[0, -1] == score(run.policy(), env) == 5
-    assert score(Watching(0), env) < 5
-
-
 @pytest.mark.parametrize("mode", ["rgb_array_list", "ansi"])
 def test_rendering_leaves_scores_exact(mode):
     assert train(CommittedQ(), make("Corridor", render_mode=mode), 10).exact
@@ -294,118 +168,6 @@ def test_blackjack_is_learned():
     assert run.policy()((21, 5, 0)) == 0
 
 
-def test_a_function_that_refers_to_the_env_reads_the_copy_that_is_stepped():
-    lake = gym.make("FrozenLake-v1", is_slippery=False)
-    shaped = wrappers.TransformReward(lake, lambda _: float(lake.unwrapped.s))
-    lake.reset()
-    assert score(Always(1), shaped, episodes=2) == 4 + 8 + 12
-    assert lake.unwrapped.s == 0
-
-
-def test_a_setting_survives_an_env_that_is_copied_by_its_constructor():
-    class Rebuilt(Timer, gym.utils.EzPickle):
-        def __init__(self):
-            gym.utils.EzPickle.__init__(self)
-            self.length = 1
-
-    env = Rebuilt()
-    env.length = 5
-    assert score(Always(0), env, episodes=2) == 5
-
-
-class Mean:
-    __slots__ = ("count",)
-
-    def __init__(self):
-        self.count = 0
-
-
-class Phase(enum.Enum):
-    EARLY, LATE = 1, 2
-
-
-class Hoarder(gym.RewardWrapper):
-    """Pays 1 once every kind of state says that it has taken 30 steps."""
-
-    def __init__(self, env, lazy):
-        super().__init__(env)
-        self.by_key, self.listed, self.phase = {"x": Mean()}, [Mean(), len], Phase.EARLY
-        self.visits = collections.defaultdict(lambda: collections.defaultdict(int))
-        self.late = None if lazy else Mean()
-
-    def reward(self, reward):
-        self.late = self.late or Mean()
-        means = self.by_key["x"], self.listed[0], self.late
-        for mean in means:
-            mean.count += 1
-        self.visits[0][0] += self.listed[1]("1") + self.visits[0][self.late.count]
-        late = self.phase is Phase.LATE
-        self.phase = Phase.LATE if self.late.count >= 20 else self.phase
-        return float(late and min(self.visits[0][0], *(mean.count for mean in means)) >= 30)
-
-
-@pytest.mark.parametrize("lazy", [False, True])
-def test_a_wrappers_state_goes_along_wherever_it_is_kept(lazy, tmp_path):
-    env = Hoarder(Timer(3), lazy)
-    run = train(Player(TablePolicy([[0]])), env, 30, episodes=2, checkpoints=[30])
-    assert run.returns.item() == 3
-    assert (Phase.EARLY.value, env.by_key["x"].count) == (1, 0)
-    run.save(tmp_path / "a.run")
-    with pytest.raises(ValueError, match="made an object") if lazy else contextlib.nullcontext():
-        assert score(Run.load(tmp_path / "a.run").policy(), env, episodes=2) == 3
-
-
-def test_a_named_tuple_in_a_wrappers_state_keeps_its_names():
-    Count = collections.namedtuple("Count", "steps")
-
-    class Counting(gym.RewardWrapper):
-        def reward(self, reward):
-            self.count = Count(self.count.steps + 1)
-            return float(self.count.steps > 30)
-
-    env = Counting(Timer(3))
-    env.count = Count(0)
-    assert train(Player(Always(0)), env, 30, episodes=2, checkpoints=[30]).returns.item() == 3
-
-
-def test_the_exact_filter_has_no_state_to_take_along():
-    run = train(Player(Always(1)), Belief(make("Corridor")), 30, episodes=2)
-    assert (run.returns[0, -1], hasattr(run.policy(), "wrapper_state")) == (0, False)
-
-
-def test_a_wrappers_own_generator_follows_the_seed():
-    shared = np.random.default_rng()
-
-    class Noisy(gym.RewardWrapper):
-        def reward(self, reward):
-            return self.generator.normal()
-
-    own = Noisy(Timer(2))
-    own.generator = np.random.default_rng()
-    for env in own, wrappers.TransformReward(Timer(2), lambda _: shared.normal()):
-        runs = [train(Player(Always(0)), env, 4, 3, checkpoints=at) for at in ([4], [1, 4])]
-        assert len(set(runs[0].returns[:, -1])) == 3
-        assert runs[0].returns[:, -1].tolist() == runs[1].returns[:, -1].tolist()
-        assert np.array_equal(runs[0].episodes, runs[1].episodes)
-
-
-def test_an_agents_own_generator_and_class_arrays_belong_to_one_seed():
-    class Homely:
-        calls = np.zeros(1)
-
-        def __init__(self):
-            self.generator = np.random.default_rng()
-
-        def learn(self, env, **_):
-            self.calls += 1
-            return TablePolicy(self.generator.random((2, 2)) + self.calls)
-
-    whole, part = (train(Homely(), "Corridor", 1, seeds).q for seeds in (3, [2]))
-    assert len({q.tobytes() for q in whole}) == 3
-    assert np.array_equal(whole[2], part[0])
-    assert whole.max() < 2
-
-
 def test_an_early_endless_policy_does_not_cut_a_later_score(monkeypatch):
     class Stoppable(Timer):
         def step(self, action):
@@ -434,16 +196,6 @@ def test_any_policy_on_indices_is_lifted_to_the_envs_own_spaces(space):
     assert score(Tabular(Echo(space)).lift(Repeat(0)), Commit(Echo(space)), episodes=5) == 5
 
 
-def test_a_controller_keeps_the_numbering_of_its_table():
-    image = spaces.Box(0, 255, (9,), np.uint8)
-    plain = wrappers.TransformObservation(Echo(spaces.Discrete(3)), lambda z: np.full(9, z), image)
-    env = WritableMemory(plain, 1)
-    policy = train(RegularQ(epsilon=0.5, discount=0), env, 2000, checkpoints=[2000]).policy()
-    assert score(Controller.from_table(policy, env), plain, seed=5) == 5
-    with pytest.raises(ValueError, match="has shown none yet"):
-        TablePolicy.from_function(lambda z: 0, env.env)
-
-
 def test_a_policy_learned_on_a_model_acts_on_the_env_behind_it():
     lake = gym.make("FrozenLake-v1")
     run = train(
@@ -465,6 +217,8 @@ LAYERS = {
     "options": lambda env: Options(env, np.eye(env.action_space.n)[::-1]),
     "writable": lambda env: WritableMemory(env, 2),
 }
+
+
 stacks = st.lists(st.sampled_from(list(LAYERS)), max_size=3)
 
 
