@@ -75,9 +75,8 @@ class Now:
         return value_at(known[0], self.step)
 
     def _uniforms(self, turns: int, words: int) -> list[list[float]]:
-        turn = np.arange(self._turn, self._turn + turns + 1)[
-            :, None
-        ]  # np.uint64 unwraps a lone number
+        # One turn more than is needed, because np.uint64 would unwrap a lone number.
+        turn = np.arange(self._turn, self._turn + turns + 1)[:, None]
         bits = streams.step_word(self._key, turn, np.arange(words))[:turns]
         halves = np.stack([streams.high(bits), streams.low(bits)], axis=-1)
         return halves.reshape(turns, -1).tolist()  # type: ignore[no-any-return]
