@@ -52,13 +52,7 @@ def indices(name: str, values: ArrayLike, count: int) -> Ints:
     array = checks.floats(name, values)
     if array.ndim != 1:
         raise ValueError(f"{name} must be a list of whole numbers, got shape {array.shape}")
-    valid = (array >= 0) & (array < count) & (array == np.floor(array))
-    if not valid.all():
-        i = valid.argmin()
-        raise ValueError(
-            f"{name}[{i}] must be a whole number from 0 to {count - 1:,}, got {array[i]:g}"
-        )
-    return array.astype(np.int64)
+    return checks.indices(name, array, count)
 
 
 def _check(row: Ints, probability: Floats, reward: Floats, n_states: int, n_actions: int) -> None:
