@@ -6,7 +6,7 @@ import copy
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from committed_gym._support.checks import Floats, Ints
 from committed_gym._support.numbering import Whole, hashable
 from committed_gym.model import Model
 from committed_gym.policies.spaces import Spaces
-from committed_gym.policies.storage import Arrays, Storable, from_json, to_json
+from committed_gym.policies.storage import Arrays, Storable, from_json, kind_of, to_json
 from committed_gym.task import Env, task_of
 
 _SHOWN = 60
@@ -60,6 +60,10 @@ class FinitePolicy(Storable, terminal.Tables, ABC):
     @abstractmethod
     def n_rows(self) -> int:
         """The number of observations that have a row."""
+
+    @abstractmethod
+    def __call__(self, observation: Any, /) -> Any:
+        """The action to take."""
 
     @abstractmethod
     def form(self, features: int, actions: int) -> Form:
@@ -183,6 +187,11 @@ class FinitePolicy(Storable, terminal.Tables, ABC):
         details = to_json(arrays["details"])
         self.spaces, self.names = Spaces.from_data(details["spaces"]), Names(*details["names"])
         return self
+
+
+def is_finite(policy: object) -> TypeGuard[FinitePolicy]:
+    """Whether a policy acts as its tables say. A user's subclass may not."""
+    return isinstance(policy, FinitePolicy) and kind_of(policy) is not None
 
 
 def fitted(name: str, table: Floats, features: int, actions: int) -> Floats:

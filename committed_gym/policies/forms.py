@@ -7,11 +7,10 @@ import numpy as np
 
 from committed_gym._support import checks
 from committed_gym._support.numbering import Whole
-from committed_gym.policies.finite import FinitePolicy, Form, reactive
+from committed_gym.policies.finite import FinitePolicy, Form, is_finite, reactive
 from committed_gym.policies.protocol import Policy
 from committed_gym.policies.spaces import Spaces
 from committed_gym.policies.stochastic import StochasticPolicy
-from committed_gym.policies.storage import kind_of
 from committed_gym.policies.table import TablePolicy
 from committed_gym.task import Env, terminal_of
 from committed_gym.wrappers.common import actions_of, observations_of, register_of, too_many_to_list
@@ -53,7 +52,7 @@ def as_policy(policy: Any, env: Env) -> Policy:
             f"a policy needs reset() and a call from observation to action, got {policy!r}. "
             "TablePolicy(q) and TablePolicy.from_function(act, env) make one"
         )
-    if isinstance(policy, FinitePolicy) and kind_of(policy):
+    if is_finite(policy):
         _check_fit(policy, env)
     return policy  # type: ignore[no-any-return]
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from committed_gym._support.checks import Floats
 from committed_gym.policies import Controller, FinitePolicy, TablePolicy, greedy
-from committed_gym.policies.storage import kind_of
+from committed_gym.policies.finite import is_finite
 from committed_gym.policies.table import evenly
 from committed_gym.task import Task
 from committed_gym.wrappers.commit import committed
@@ -22,7 +22,7 @@ _CACHE_BYTES = 5 * 10**7
 
 def is_exact(policy: object, task: Task) -> bool:
     """Whether a policy that fits a task can be scored without playing it."""
-    if not (isinstance(policy, FinitePolicy) and kind_of(policy)):
+    if not is_finite(policy):
         return False
     return task.model is not None or (task.beneath_commit is not None and is_reactive(policy))
 

@@ -17,8 +17,8 @@ from committed_agents.training.recorder import BudgetSpent, Log, recorded
 from committed_agents.training.scoring import Sample, sample
 from committed_gym._support.checks import Floats
 from committed_gym.policies import FinitePolicy, Policy, TablePolicy, as_policy
+from committed_gym.policies.finite import is_finite
 from committed_gym.policies.spaces import Spaces
-from committed_gym.policies.storage import kind_of
 from committed_gym.wrappers.common import register_of
 from committed_gym.wrappers.learned_state import State, learned_since, snapshot
 
@@ -116,13 +116,9 @@ class _Training:
         if layout is None or layout != self.fitting:
             policy, self.fitting = as_policy(policy, self.env), layout
         register = self.register
-        if register is not None and _is_finite(policy) and policy.spaces == Spaces():
-            return policy.on(self.env, tuple(register.numbers))  # type: ignore[no-any-return]
+        if register is not None and is_finite(policy) and policy.spaces == Spaces():
+            return policy.on(self.env, tuple(register.numbers))
         return policy  # type: ignore[no-any-return]
-
-
-def _is_finite(policy: Policy) -> bool:
-    return isinstance(policy, FinitePolicy) and kind_of(policy) is not None
 
 
 def _carrying(policy: Any, state: State) -> Any:
