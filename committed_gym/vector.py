@@ -107,7 +107,30 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
 
     def step(self, actions: Any) -> tuple[Ints, Floats, Bools, Bools, dict[str, Any]]:
         """Take one step in every copy."""
-        actions, size = np.asarray(actions), self.num_envs
+        seen, rewards, terminated, truncated = self._advance(self._copies, actions, self._mode)
+        info = self._info() if self._masked else {}
+        if self._mode == _SAME_STEP and np.count_nonzero(ended := terminated | truncated):
+            info |= {"final_obs": seen, "_final_obs": ended, "final_info": {}, "_final_info": ended}
+            return self._shown(), rewards, terminated, truncated, info
+        return seen, rewards, terminated, truncated, info
+
+    def step_some(self, copies: Ints, actions: Any) -> tuple[Ints, Floats, Bools, Bools]:
+        """Take one step in these copies, while the others wait. None of them is reset.
+
+        Args:
+            copies: The numbers of copies that have a running episode, each once.
+            actions: An action for each of them.
+
+        Returns:
+            Their observations, their rewards, and whether each has terminated or been truncated.
+        """
+        some = self._copies.take(copies, axis=1)
+        result = self._advance(some, actions, _DISABLED)
+        self._copies[:, copies] = some
+        return result
+
+    def _advance(self, copies: Ints, actions: Any, mode: int) -> tuple[Ints, Floats, Bools, Bools]:
+        actions, size = np.asarray(actions), copies.shape[1]
         if actions.shape != (size,) or actions.dtype.kind not in "iu":
             raise ValueError(
                 f"actions must be {size} whole numbers, got {actions.dtype} {actions.shape}"
@@ -115,23 +138,17 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
         if not self._started:
             raise gym.error.ResetNeeded(NO_EPISODE)
         if self._tally is not None:  # a copy that is only reset takes no step
-            self._tally.spend(int(np.count_nonzero(self._copies[_ELAPSED] != _OVER)))
+            self._tally.spend(int(np.count_nonzero(copies[_ELAPSED] != _OVER)))
         actions = np.ascontiguousarray(actions, _INT)
         if self._masked and not self._warned:
-            self._warn_of_illegal(actions)
+            self._warn_of_illegal(copies, actions)
         seen, rewards = np.empty(size, _INT), np.empty(size)
         terminated, truncated = np.empty(size, _BOOL), np.empty(size, _BOOL)
-        refused = _step(
-            self._copies, actions, seen, rewards, terminated, truncated, self._mode, *self._rules
-        )
+        refused = _step(copies, actions, seen, rewards, terminated, truncated, mode, *self._rules)
         if refused >= 0:
             checks.whole(f"actions[{refused}]", int(actions[refused]), 0, self.model.n_actions - 1)
             raise gym.error.ResetNeeded(f"copy {refused} has ended: reset it with a reset_mask")
-        info = self._info() if self._masked else {}
-        if self._mode == _SAME_STEP and np.count_nonzero(ended := terminated | truncated):
-            info |= {"final_obs": seen, "_final_obs": ended, "final_info": {}, "_final_info": ended}
-            return self._shown(), rewards, terminated, truncated, info
-        return seen, rewards, terminated, truncated, info
+        return seen, rewards, terminated, truncated
 
     def render(self) -> tuple[Any, ...] | None:
         """A frame for each copy."""
@@ -152,9 +169,9 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
             f"_{masks.KEY}": np.ones(self.num_envs, bool)
         }
 
-    def _warn_of_illegal(self, actions: Ints) -> None:
-        model, seen = self.model, self._shown()
-        taken = (self._copies[_ELAPSED] != _OVER) & (actions >= 0) & (actions < model.n_actions)
+    def _warn_of_illegal(self, copies: Ints, actions: Ints) -> None:
+        model, seen = self.model, self.model.observations[copies[_STATE]]
+        taken = (copies[_ELAPSED] != _OVER) & (actions >= 0) & (actions < model.n_actions)
         for copy in np.flatnonzero(taken & ~model.masks[seen, actions * taken])[:1]:
             self._warned = True
             masks.warn_illegal(

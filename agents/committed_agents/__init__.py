@@ -28,6 +28,7 @@ from committed_agents.tabular.schedules import Decay, PowerDecay
 from committed_agents.tabular.tables import Tables
 from committed_agents.training.scoring import score
 from committed_agents.training.train import train
+from committed_agents.vector import vectorize
 from committed_gym import Controller, StochasticPolicy, TablePolicy
 from committed_gym import __version__ as __version__
 
@@ -68,4 +69,5 @@ __all__ = [
     "score",
     "sweep",
     "train",
+    "vectorize",
 ]

@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
@@ -75,6 +75,11 @@ class Recorder(Layer):
         """Another env with a seed of its own, whose steps count against the same budget."""
         return self._log.make()
 
+    def note_episodes(self, totals: Iterable[float]) -> None:
+        """Log the sums of rewards of episodes that have just ended."""
+        for total in totals:
+            self._log.episodes.extend((self._tally.steps, total))
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
@@ -111,7 +116,7 @@ class Recorder(Layer):
     _counted: Callable[[Any], float] = float
 
     def _note(self) -> None:
-        self._log.episodes.extend((self._tally.steps, self._total))
+        self.note_episodes([self._total])
 
 
 @understood
