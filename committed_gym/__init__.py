@@ -6,6 +6,7 @@ Importing this package registers the ids in the namespace `committed_gym/`.
 from committed_gym import analysis, suite, wrappers
 from committed_gym.env import ModelEnv
 from committed_gym.envs import register_catalog
+from committed_gym.episodes import Episodes
 from committed_gym.model import Model
 from committed_gym.policies import Controller, HistoryPolicy, StochasticPolicy, TablePolicy
 from committed_gym.registration import register_model
@@ -14,6 +15,7 @@ from committed_gym.task import discount_of, horizon_of, model_of, task_of
 __version__ = "0.2.0"
 __all__ = [
     "Controller",
+    "Episodes",
     "HistoryPolicy",
     "Model",
     "ModelEnv",

@@ -1,6 +1,8 @@
 """Plays a policy's episodes, as scores and pictures need them."""
 
-from collections.abc import Generator, Iterator
+import functools
+import inspect
+from collections.abc import Callable, Generator, Iterator
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
@@ -9,7 +11,7 @@ import gymnasium as gym
 from committed_gym.policies.conversion import as_policy
 from committed_gym.policies.protocol import Policy, act
 from committed_gym.task import Env, discount_of, is_foreign, layers
-from committed_gym.utils import masks
+from committed_gym.utils import checks, masks
 from committed_gym.utils.meter import innermost_rewards
 from committed_gym.wrappers.commit import Holds
 from committed_gym.wrappers.learned_state import restore
@@ -34,6 +36,29 @@ class Moment(NamedTuple):
     total: float
 
 
+class _Function:
+    """A plain function of the observation, as a policy with nothing to forget."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function, self._masked = function, "mask" in checks.parameters(function)
+
+    def reset(self) -> None:
+        pass
+
+    def __call__(self, observation: Any, /, mask: Any = None) -> Any:
+        if mask is None or not self._masked:
+            return self._function(observation)
+        return self._function(observation, mask=mask)
+
+
+def acting(policy: Any, env: Env) -> Policy:
+    """`as_policy`, which also takes a plain function. Any other object needs `reset`."""
+    is_function = inspect.isroutine(policy) or isinstance(policy, functools.partial)
+    if is_function and not hasattr(policy, "reset"):
+        return _Function(policy)
+    return as_policy(policy, env)
+
+
 def equip(env: Env, policy: Policy) -> None:
     """Prepare an env and a policy that was trained on one like it, for a loop of your own.
 
@@ -51,9 +76,9 @@ def show_masks(env: Env, policy: Any) -> None:
 
 def play(policy: Any, env: Env, seed: int | None = None) -> Iterator[Moment]:
     """One episode on `env` itself, which can be rendered at each moment. It may have no end."""
-    acting = as_policy(policy, env)
-    equip(env, acting)
-    return moments(acting, env, seed)
+    policy = acting(policy, env)
+    equip(env, policy)
+    return moments(policy, env, seed)
 
 
 def moments(
