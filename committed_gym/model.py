@@ -15,6 +15,7 @@ from committed_gym.formats.maze import read_maze
 from committed_gym.formats.model_data import ModelData
 from committed_gym.formats.pomdp import read_pomdp
 from committed_gym.formats.pomdp_writer import pomdp_lines
+from committed_gym.formats.pomdpx import read_pomdpx
 from committed_gym.formats.toy_text import check_samples, read_toy_text
 from committed_gym.utils import checks
 from committed_gym.utils.files import PathLike, replacing
@@ -185,7 +186,7 @@ class Model(ModelData):
         """The model of a .POMDP file, whose hidden state is (state, last observation).
 
         Args:
-            path: The file.
+            path: The file. One in XML is read as by `from_pomdpx`.
             observe_start: The format has no observation before the first action, so by default a
                 blank feature comes after the file's. True draws an observation instead.
 
@@ -193,6 +194,23 @@ class Model(ModelData):
             The model, with the file's names and discount.
         """
         return cls(**read_pomdp(path, observe_start))
+
+    @classmethod
+    def from_pomdpx(cls, path: PathLike, observe_start: bool = False) -> Model:
+        """The model of a POMDPX file, the XML format of SARSOP, with tables for its parameters.
+
+        A state is the tuple of its variables' values. The agent sees the observation variables, and
+        the state variables that are `fullyObs`. Those it sees from the start.
+
+        Args:
+            path: The file.
+            observe_start: By default the observation variables are blank before the first action.
+                True draws them instead.
+
+        Returns:
+            The model, with the file's names and discount.
+        """
+        return cls(**read_pomdpx(path, observe_start))
 
     @classmethod
     def from_maze(cls, layout: str | Sequence[str], sides: int = 4, discount: float = 1.0) -> Model:

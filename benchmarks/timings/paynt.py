@@ -23,9 +23,7 @@ def entry_by_entry(path):
     """The same problem in the plainest form of the format, as PAYNT refuses some originals."""
     file = PomdpFile(path)
     transitions, sensor, rewards = (
-        table.look_up(*np.indices(table.shape).reshape(len(table.shape), -1))[0].reshape(
-            table.shape
-        )
+        table.values_at(np.arange(table.size)).reshape(table.shape)
         for table in (file.tables[key] for key in "tor")
     )
     transitions, sensor = (

@@ -7,7 +7,14 @@ import gymnasium as gym
 import numpy as np
 
 from committed_gym.formats.pomdp_statements import PomdpError
-from committed_gym.formats.pomdp_syntax import MAX_ENTRIES, PomdpFile, wrong_sum
+from committed_gym.formats.pomdp_syntax import (
+    MAX_ENTRIES,
+    NO_FIRST_OBSERVATION,
+    PomdpFile,
+    wrong_sum,
+)
+from committed_gym.formats.pomdpx import read_pomdpx
+from committed_gym.formats.pomdpx_syntax import is_pomdpx
 from committed_gym.formats.sensors import BLANK, Observations, horizon_for, with_sensor
 from committed_gym.formats.transitions import Transitions
 from committed_gym.utils import checks
@@ -32,6 +39,8 @@ def read_pomdp(path: str | os.PathLike[str], observe_start: bool = False) -> dic
     """The arguments of `Model` for a file."""
     if not isinstance(path, str | os.PathLike):
         raise ValueError(f"path must name a .POMDP file, got {path!r}")
+    if is_pomdpx(path):
+        return read_pomdpx(path, observe_start)
     observe_start, file = checks.flag("observe_start", observe_start), PomdpFile(path)
     observe_start |= file.is_mdp
     n_actions, n_states, n_observations = file.tables["o"].shape
@@ -45,7 +54,7 @@ def read_pomdp(path: str | os.PathLike[str], observe_start: bool = False) -> dic
     rewards = file.tables["r"]
 
     def reward_of(*index: Ints) -> Floats:
-        return file.sign * rewards.look_up(*index[: len(rewards.shape)])[0]
+        return file.sign * rewards.values_at(rewards.place(*index[: len(rewards.shape)]))
 
     reward = reward_of(action, state, next_state, np.zeros_like(state))
     moves = Transitions(state, action, probability, next_state, reward)
@@ -77,25 +86,22 @@ def _refuse_if_large(file: PomdpFile) -> None:
 def _distributions(file: PomdpFile, key: str) -> tuple[tuple[Ints, ...], Floats]:
     """The entries of T or O that are not 0, with each row checked and normalised."""
     table = file.tables[key]
-    index, values = table.nonzero()
+    places, values = table.nonzero()
     actions, states, columns = table.shape
-    rows = index[0] * states + index[1]
+    rows = places // columns
     sums = np.bincount(rows, values, actions * states)
     if (wrong := np.abs(sums - 1) > checks.SUM_TOLERANCE).any():
         action, state = divmod(int(wrong.argmax()), states)
-        lines = table.look_up(
-            np.full(columns, action), np.full(columns, state), np.arange(columns)
-        )[1]
+        lines = table.lines_at(wrong.argmax() * columns + np.arange(columns))
         row = f"{key.upper()}: {file.names['actions'][action]} : {file.names['states'][state]}"
         cause = wrong_sum(sums[wrong.argmax()]) if lines.any() else "is never given"
         file.fail(int(lines.max()) or file.last_line, f"the row '{row}' {cause}")
-    return index, values / sums[rows]
+    return np.unravel_index(places, table.shape), values / sums[rows]
 
 
 def _require_one_sensor(file: PomdpFile, sensor: tuple[Ints, ...], probabilities: Floats) -> None:
     table = file.tables["o"]
-    first = table.look_up(np.zeros_like(sensor[0]), *sensor[1:])[0]
+    first = table.values_at(table.place(np.zeros_like(sensor[0]), *sensor[1:]))
     if (differs := np.abs(first - probabilities) > 3 * checks.SUM_TOLERANCE).any():
-        line = table.look_up(*sensor)[1][differs.argmax()]
-        cause = "observations depend on the action, so none can be drawn before the first one"
-        file.fail(int(line), f"{cause}. Use observe_start=False")
+        line = table.lines_at(table.place(*sensor))[differs.argmax()]
+        file.fail(int(line), NO_FIRST_OBSERVATION)

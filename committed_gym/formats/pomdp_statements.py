@@ -1,11 +1,9 @@
 """Cuts a .POMDP file into statements, each a keyword, its names and its data."""
 
 import os
-import re
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from committed_gym.utils import checks
@@ -20,7 +18,12 @@ _KEYWORDS = frozenset((*TABLES, *HEADERS, "start", *_STARTS))
 
 
 class PomdpError(ValueError):
-    """A .POMDP file is wrong. The message has the file, the line and the cause."""
+    """A .POMDP or POMDPX file is wrong. The message has the file, the line and the cause."""
+
+
+def refusal(path: str | os.PathLike[str], line: int, cause: str) -> PomdpError:
+    """The error for a wrong file, which is safe to print."""
+    return PomdpError(checks.printable(f"{path}, line {line}: {cause}"[:2000]))
 
 
 class Statement(NamedTuple):
@@ -49,12 +52,6 @@ class Statements:
             text = read_text(path, errors="replace")  # old files have comments in Latin-1
         except ValueError as error:
             raise PomdpError(str(error)) from None
-        if re.match(r"\s*<", text) or Path(path).suffix.lower() == ".pomdpx":
-            self.fail(
-                1,
-                "POMDPX (.pomdpx, an XML format) is not supported. Use the problem's .pomdp "
-                "file, or write it with Model.from_dynamics",
-            )
         self._tokens: list[str] = []
         self.lines = array("q")
         for number, line in enumerate(text.replace(":", " : ").split("\n"), start=1):
@@ -65,7 +62,7 @@ class Statements:
 
     def fail(self, line: int, cause: str) -> NoReturn:
         """Refuse the file."""
-        raise PomdpError(checks.printable(f"{self.path}, line {line}: {cause}")[:2000])
+        raise refusal(self.path, line, cause)
 
     def fail_at(self, token: int, cause: str) -> NoReturn:
         """Refuse the file at the line of a token."""

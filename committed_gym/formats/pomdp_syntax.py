@@ -17,6 +17,10 @@ LIMITS = {"states": 1_000_000, "actions": 10_000, "observations": 100_000}
 MAX_PAIRS = 5_000_000
 #: The most entries other than 0 in a file's tables.
 MAX_ENTRIES = 20_000_000
+NO_FIRST_OBSERVATION = (
+    "observations depend on the action, so none can be drawn before the first one. Use "
+    "observe_start=False"
+)
 
 _AXES = {
     "t": ("actions", "states", "states"),
@@ -32,9 +36,10 @@ _SIGNS = ("-", "+")
 _WORDS = ("uniform", "identity", "reset")
 
 
-def wrong_sum(total: float) -> str:
+def wrong_sum(total: float, fractions: bool = True) -> str:
     """What to say of probabilities that do not sum to 1."""
-    advice = ". Type more digits, as in 0.333333, or a fraction, as in 1/3, or 'uniform'"
+    other = "or a fraction, as in 1/3, " * fractions
+    advice = f". Type more digits, as in 0.333333, {other}or 'uniform'"
     return f"sums to {total:g}, not 1" + (advice if abs(total - 1) < 0.05 else "")
 
 

@@ -10,7 +10,7 @@ from committed_gym.formats.legal import filled
 from committed_gym.formats.transitions import Transitions, normalised
 from committed_gym.formats.underlying import Sensor, Underlying
 from committed_gym.utils.checks import Bools, Floats, Ints
-from committed_gym.utils.indexing import expand, offsets_of, sums_by
+from committed_gym.utils.indexing import expand, offsets_of, ranked, sums_by
 from committed_gym.utils.limits import DEFAULT_HORIZON, MAX_HORIZON, MAX_STATES
 
 #: The name of the observation that says nothing, before the first action.
@@ -49,7 +49,7 @@ def with_sensor(
         reward_of: R(action, state, next_state, observation), where it depends on the observation.
     """
     actions, states, observations = shape
-    used, row = np.unique(moves.action * states + moves.next_state, return_inverse=True)
+    used, row = ranked(moves.action * states + moves.next_state, actions * states)
     bounds = offsets_of(sensor.row, actions * states)
     owner, entry = expand(bounds[used], bounds[used + 1])
     offsets, entered, seen = (
@@ -74,11 +74,12 @@ def with_sensor(
 
     width, goes_on = observations + 1, ~absorbing(moves, states)[entered]
     arrivals, origins = entered * width + seen, starts * width + first_seen
-    pairs = np.unique(np.append(arrivals[goes_on], origins))
+    pairs, numbers = ranked(np.append(origins, arrivals[goes_on]), states * width)
     if len(pairs) > MAX_STATES:
         raise ValueError(f"the limit is {MAX_STATES:,} pairs of state and observation")
     state_of, features = np.divmod(pairs, width)
-    hidden = np.where(goes_on, pairs.searchsorted(arrivals), len(pairs))
+    hidden = np.full(len(arrivals), len(pairs))
+    hidden[goes_on] = numbers[len(origins) :]
     if reward_of is None:
         table: Sensor | None = Sensor(offsets, hidden, probability)
         moves = filled(moves._replace(next_state=row), legal)
@@ -89,7 +90,7 @@ def with_sensor(
         )
     return {
         "underlying": Underlying(states, actions, moves, state_of, table, legal),
-        "start": sums_by(pairs.searchsorted(origins), opening, len(pairs)),
+        "start": sums_by(numbers[: len(origins)], opening, len(pairs)),
         "features": features,
         "n_features": observations + (first is None),
     }

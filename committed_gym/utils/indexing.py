@@ -1,5 +1,6 @@
 """Ragged arrays, stored flat beside the offsets at which their groups begin."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,23 @@ def expand(low: Ints, high: Ints) -> tuple[Ints, Ints]:
         raise ValueError(f"this needs {total:,} transitions, past the limit of {MAX_TRANSITIONS:,}")
     source = np.repeat(np.arange(len(low)), counts)
     return source, np.arange(total) + (low + counts - counts.cumsum())[source]
+
+
+def ranked(keys: Ints, count: int) -> tuple[Ints, Ints]:
+    """The distinct keys, which are below `count`, in order, and the place of each key in those."""
+    if count > 4 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    occurs = np.zeros(count, dtype=bool)  # a table needs no sorting
+    occurs[keys] = True
+    return np.flatnonzero(occurs), (occurs.cumsum() - 1)[keys]
+
+
+def grid(sizes: Sequence[int], weights: Sequence[int]) -> Ints:
+    """The weighted sum of each index of an array of this shape. The last axis changes fastest."""
+    sums = np.zeros(1, dtype=np.int64)
+    for size, weight in zip(sizes[::-1], weights[::-1], strict=True):
+        sums = (weight * np.arange(size)[:, None] + sums).ravel()
+    return sums
 
 
 def fewest_steps(starts: Ints, sources: Ints, targets: Ints, count: int) -> Floats:

@@ -136,7 +136,7 @@ def test_files_are_known_by_their_content(command, tmp_path):
         (tmp_path / name).write_text(content)
     for name in ("one.MDP", "one.txt"):
         assert json.loads(command(f"analyze {name} --json")[1])["mdp_value"] == pytest.approx(6)
-    assert "POMDPX (.pomdpx, an XML format) is not supported" in command("analyze one.pomdpx")[1]
+    assert "line 1: <pomdpx> lacks <Discount>" in command("analyze one.pomdpx")[1]
 
 
 def test_a_file_works_as_an_id_and_its_names_stay_text(command, pomdp_path):

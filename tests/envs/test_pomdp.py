@@ -167,7 +167,7 @@ def test_random_entries_agree_with_dense_arrays(read, seed):
         (HEADER + BODY + "R: x : a : b 5", r"line 9: .*type 'R: x : a : b : \* 5'"),
         (HEADER.partition("\n")[2] + BODY, "line 5: .*Add a line such as 'discount: 0.95'"),
         (HEADER.replace("observations: p q", "") + BODY, "line 7: .*'observations:' is missing"),
-        ("<?xml version='1.0'?>\n<pomdpx/>", "line 1: POMDPX .* is not supported"),
+        ("<?xml version='1.0'?>\n<pomdpx/>", "line 2: <pomdpx> lacks <Discount>"),
         (HEADER.replace("a b c", "9" * 12) + BODY, "line 3: the limit is 1 to 1,000,000 states"),
         (HEADER.replace("a b c", "90000") + BODY, "line 6: wildcards give .* past the limit"),
         ("", "line 1: the header 'discount:' is missing"),
