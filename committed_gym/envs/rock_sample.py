@@ -1,23 +1,18 @@
 """Rock sample, of Smith and Simmons (2004)."""
 
-import functools
 import math
 from itertools import product
-from typing import Any, TypeAlias
+from typing import Any
 
-from committed_gym.envs.pieces import (
-    DISCOUNTED_HORIZON,
-    MOVES,
-    as_published,
-    neighbour,
-    require_size,
-    uniform,
-)
-from committed_gym.model import Model, Outcomes
+import numpy as np
+
+from committed_gym.envs.pieces import DISCOUNTED_HORIZON, MOVES, neighbour, require_size
+from committed_gym.formats.array_dynamics import States, read_array_dynamics
+from committed_gym.formats.sensors import BLANK, horizon_for
+from committed_gym.model import Model
 from committed_gym.utils import checks
 
-# The rover's (column, row), and whether each rock is good.
-_State: TypeAlias = tuple[tuple[int, int], tuple[bool, ...]]
+_GOOD, _BAD, _NOTHING = range(3)
 # Where papers put the rocks, for a size and a number of rocks: (x, y), with y from the bottom.
 _USUAL_PLACES = {
     (7, 8): ((2, 0), (0, 1), (3, 1), (6, 3), (2, 4), (3, 4), (5, 5), (1, 6)),
@@ -62,54 +57,63 @@ def rock_sample(
     """
     size, published = checks.whole("size", size, 2, 1000), checks.flag("published", published)
     reach = checks.real("reach", (20 if published else 2) if reach is None else reach, 0.01)
+    discount = checks.real("discount", discount, 0, 1)
     rocks = checks.whole("rocks", rocks, 1, min(size**2, 20))
     require_size(3 * size**2 * 2**rocks, 5 + 2 * rocks)
     places = rock_places(size, rocks)
     if published and (size, rocks) in _USUAL_PLACES:
         places = [(x, size - 1 - y) for x, y in _USUAL_PLACES[size, rocks]]
     targets = {f"check {rock}": rock for rock in range(rocks)}
+    cells = list(product(range(size), repeat=2))
 
-    def step(state: _State, action: str) -> Outcomes:
-        cell, good = state
+    # These rules take all states at once: the rover's column and row, and each rock's quality.
+    def step(state: States, action: str) -> list[Any]:
+        x, y, *good = state
         if action in targets:
             return [(1, state, 0, False)]
         if action in MOVES:
-            x, y = neighbour(cell, action)
-            if x >= 0 and 0 <= y < size:
-                return [(1, ((x, y), good), 10 * (x == size), x == size)]
-        elif cell in places:
-            left = tuple(was and place != cell for was, place in zip(good, places, strict=True))
-            return [(1, (cell, left), 10 if left != good else -10, False)]
-        return [(1, state, -100 * published, published)]  # off the grid, or no rock to sample
+            x, y = neighbour((x, y), action)
+            works = (x >= 0) & (y >= 0) & (y < size)
+            reward = 10 * (x == size)
+        else:
+            here = np.array([(x == column) & (y == row) for column, row in places])
+            works = here.any(axis=0)
+            reward = np.where((good & here).any(axis=0), 10, -10)
+            good = good & ~here
+        return [
+            (works, (x, y, *good), reward, x == size),
+            (~works, state, -100 * published, published),  # off the grid, or no rock to sample
+        ]
 
-    @functools.cache
-    def reading(cell: tuple[int, int], rock: int, good: bool) -> dict[str, float]:
+    def observe(state: States, action: str | None) -> list[Any]:
+        x, y, *good = state
+        place = 0 if published else 3 * (x * size + y)
+        if action not in targets:
+            return [(1, _GOOD if published and action else place + _NOTHING)]
+        rock = targets[action]
         # Rounded, so that the model is the same to the last bit with any maths library.
-        right = round((1 + 2 ** (-math.dist(cell, places[rock]) / reach)) / 2, 6)
-        truth, error = ("good", "bad") if good else ("bad", "good")
-        place = "" if published else f"{cell} "
-        return {place + truth: right, place + error: 1 - right}
+        by_cell = [round((1 + 2 ** (-math.dist(c, places[rock]) / reach)) / 2, 6) for c in cells]
+        right = np.array(by_cell)[x * size + y]
+        truth, error = np.where(good[rock], _GOOD, _BAD), np.where(good[rock], _BAD, _GOOD)
+        return [(right, place + truth), (1 - right, place + error)]
 
-    def observe(state: _State, action: str | None) -> str | dict[str, float]:
-        cell, good = state
-        if action in targets:
-            return reading(cell, targets[action], good[targets[action]])
-        return "good" if published else str(cell)
-
-    sensor: dict[str, Any] = {
-        "observe": observe,
-        "observe_action": True,
-        "default_horizon": DISCOUNTED_HORIZON,
-    }
-    if published:
-        sensor = as_published(observe, ["good", "bad"], discount)
-    return Model.from_dynamics(
-        uniform([((0, size // 2), good) for good in product((False, True), repeat=rocks)]),
+    start = np.zeros((size, size, *[2] * rocks))
+    start[0, size // 2] = 1 / 2**rocks
+    with_cell = [f"{cell}{reading}" for cell in cells for reading in (" good", " bad", "")]
+    problem = read_array_dynamics(
+        start,
         step,
+        observe,
+        states=list(product(cells, product((False, True), repeat=rocks))),
         actions=[*MOVES, "sample", *targets],
+        observations=["good", "bad", BLANK] if published else with_cell,
+        renumber=not published,
+    )
+    return Model(
+        **problem,
         discount=discount,
-        position=lambda state: state[0],
-        **sensor,
+        default_horizon=horizon_for(discount) if published else DISCOUNTED_HORIZON,
+        positions=[cell for cell, _ in problem["underlying"].values],
     )
 
 

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from committed_gym.formats.legal import checked_mask, filled
-from committed_gym.formats.observe import distinct, possible, read_observe
+from committed_gym.formats.observe import Shown, distinct, hidden_states, possible, read_observe
 from committed_gym.formats.transitions import Transitions
 from committed_gym.formats.underlying import Underlying, names_of, plain
 from committed_gym.utils import checks
 from committed_gym.utils.checks import Floats, Ints
-from committed_gym.utils.indexing import groups_of, sums_by
+from committed_gym.utils.indexing import first_met, groups_of, sums_by
 from committed_gym.utils.limits import MAX_STATES, MAX_TRANSITIONS
 from committed_gym.utils.purity import Repeats, call_text, impure
 from committed_gym.utils.remainders import LARGEST, without_remainders
@@ -27,10 +27,11 @@ Step: TypeAlias = Callable[[Any, Any], Outcomes]
 #: As text, how much longer than the first states a later one may be, and how long all together.
 MAX_GROWTH, MAX_TEXT = 10_000, 500_000_000
 
-_END = -1
+#: In the place of a next state or an action: the episode is over, or has just begun.
+END = NO_ACTION = -1
 
 
-class _Moves(NamedTuple):
+class Moves(NamedTuple):
     """The outcomes of `step`. Row `state * len(actions) + action` begins at `offsets[row]`."""
 
     offsets: Ints
@@ -54,45 +55,67 @@ def read_dynamics(
             raise ValueError(f"{name} must be a function, got {reprlib.repr(function)}")
     choices, starts = distinct("actions", actions), possible(lambda: "start", start)
     states, found = _explore(list(starts), step, choices)
+
+    def show(entered: Ints, by: Ints | None) -> Shown:
+        columns = [list(map(states.__getitem__, entered.tolist()))]
+        if by is not None:
+            columns.append(list(map([*choices, None].__getitem__, by.tolist())))
+        return read_observe(observe, columns, observations)
+
+    opening = np.array(list(starts.values()))
+    observe_action = checks.flag("observe_action", observe_action)
+    arguments = model_arguments(opening, states, choices, found, show, observe_action)
+    return arguments | {"positions": None if position is None else _places(states, position)}
+
+
+def model_arguments(
+    start: Floats,
+    states: Sequence[Any],
+    actions: Sequence[Any],
+    found: Moves,
+    show: Callable[[Ints, Ints | None], Shown],
+    observe_action: bool,
+) -> dict[str, Any]:
+    """Join the moves and the sensor. The hidden states are numbered as they are first met.
+
+    `start` is over the first few `states`. `show` gives the sensor's rows for some states, and if
+    it depends on them, for the actions that entered those.
+    """
     allowed = np.diff(found.offsets).reshape(len(states), -1) > 0
     legal = checked_mask(allowed, lambda state: reprlib.repr(states[state]))
-    state, action = np.divmod(groups_of(found.offsets), len(choices))
+    state, action = np.divmod(groups_of(found.offsets), len(actions))
 
-    # `observe` is called for each state, or for each start and each action that enters a state.
-    goes_on, entered = found.target != _END, np.arange(len(states))
+    # The sensor has a row for each state, or for each start and each action that enters a state.
+    goes_on, entered, by = found.target != END, np.arange(len(states)), None
     rows = found.target[goes_on]
-    calls: list[tuple[Any, ...]] = list(zip(states))
-    if checks.flag("observe_action", observe_action):
-        ways = rows * len(choices) + action[goes_on]
-        _, met, which = np.unique(ways, return_index=True, return_inverse=True)
-        rows = len(starts) + np.argsort(np.argsort(met))[which]
-        later, by = np.divmod(ways[np.sort(met)], len(choices))
-        entered = np.append(entered[: len(starts)], later)
-        calls = [(first, None) for first in starts]
-        calls += [(states[s], choices[a]) for s, a in zip(later.tolist(), by.tolist(), strict=True)]
-    sensor, state_of, features, seen = read_observe(observe, calls, entered, observations)
-    row = np.full(len(state), len(calls))
+    if observe_action:
+        ways, rows = first_met(rows * len(actions) + action[goes_on], allowed.size)
+        rows += len(start)
+        entered = np.append(entered[: len(start)], ways // len(actions))
+        by = np.append(np.full(len(start), NO_ACTION), ways % len(actions))
+    shown = show(entered, by)
+    sensor, state_of, features = hidden_states(shown, entered, len(states))
+    row = np.full(len(state), len(entered))
     row[goes_on] = rows
 
     moves = Transitions(state, action, found.probability, row, found.reward)
     if len(state_of) == len(states):  # each state has one observation
         own = plain(moves._replace(next_state=sensor.hidden[row]), len(states), legal)
     else:
-        own = Underlying(len(states), len(choices), filled(moves, legal), state_of, sensor, legal)
-    first = slice(sensor.offsets[len(starts)])
-    opening = np.array(list(starts.values()))[state_of[first]] * sensor.probability[first]
+        own = Underlying(len(states), len(actions), filled(moves, legal), state_of, sensor, legal)
+    first = slice(sensor.offsets[len(start)])
+    opening = start[state_of[first]] * sensor.probability[first]
     return {
         "underlying": dataclasses.replace(own, values=states),
         "start": np.append(opening, np.zeros(len(state_of) - len(opening))),
         "features": features,
-        "n_features": len(seen),
-        "positions": None if position is None else _places(states, position),
-        "feature_names": names_of(seen),
-        "action_names": names_of(choices),
+        "n_features": len(shown.observations),
+        "feature_names": names_of(shown.observations),
+        "action_names": names_of(actions),
     }
 
 
-def _explore(states: list[Any], step: Step, actions: Sequence[Any]) -> tuple[list[Any], _Moves]:
+def _explore(states: list[Any], step: Step, actions: Sequence[Any]) -> tuple[list[Any], Moves]:
     """Search breadth first from `states`, and number each new state as it is met."""
     numbers = {state: number for number, state in enumerate(states)}
     ends, targets, probabilities, rewards = array("q", [0]), array("q"), array("d"), array("d")
@@ -109,9 +132,9 @@ def _explore(states: list[Any], step: Step, actions: Sequence[Any]) -> tuple[lis
             )
             again = _outcomes(step, *call)
             if first != [
-                (float(p), _END if end else numbers.get(s), float(r)) for p, s, r, end in again
+                (float(p), END if end else numbers.get(s), float(r)) for p, s, r, end in again
             ]:
-                shown = [(p, None if s == _END else states[s], r, s == _END) for p, s, r in first]
+                shown = [(p, None if s == END else states[s], r, s == END) for p, s, r in first]
                 raise impure("step", call, shown, again, "list each outcome with its probability")
 
     for count, state in enumerate(states):
@@ -119,7 +142,7 @@ def _explore(states: list[Any], step: Step, actions: Sequence[Any]) -> tuple[lis
             outcomes = _outcomes(step, state, action)
             try:
                 for probability, next_state, reward, terminated in outcomes:
-                    target = _END if terminated else numbers.setdefault(next_state, len(states))
+                    target = END if terminated else numbers.setdefault(next_state, len(states))
                     if target == len(states):
                         states.append(next_state)
                     targets.append(target)
@@ -136,11 +159,11 @@ def _explore(states: list[Any], step: Step, actions: Sequence[Any]) -> tuple[lis
         ):
             if count == 4096:  # states that never compare equal would go on up to the limit
                 _check(
-                    _Moves(*map(np.array, (ends, probabilities, targets, rewards))), states, actions
+                    Moves(*map(np.array, (ends, probabilities, targets, rewards))), states, actions
                 )
                 call_again()
             growth.check(states, len(targets))
-    moves = _Moves(*map(np.asarray, (ends, probabilities, targets, rewards)))
+    moves = Moves(*map(np.asarray, (ends, probabilities, targets, rewards)))
     _check(moves, states, actions)
     call_again()
     return states, moves
@@ -207,7 +230,7 @@ def _length(state: Any) -> float:
         return math.inf
 
 
-def _check(moves: _Moves, states: Sequence[Any], actions: Sequence[Any]) -> None:
+def _check(moves: Moves, states: Sequence[Any], actions: Sequence[Any]) -> None:
     """Name the first call of `step` whose numbers are wrong."""
     rows, count = groups_of(moves.offsets), len(moves.offsets) - 1
     unpaid = sums_by(rows, ~np.isfinite(moves.reward), count) > 0

@@ -10,38 +10,33 @@ import numpy as np
 
 from committed_gym.formats.underlying import Sensor
 from committed_gym.utils import checks
-from committed_gym.utils.checks import Ints
-from committed_gym.utils.indexing import groups_of
+from committed_gym.utils.checks import Floats, Ints
+from committed_gym.utils.indexing import first_met, groups_of
 from committed_gym.utils.limits import MAX_STATES, MAX_TRANSITIONS
 from committed_gym.utils.purity import Repeats, call_text, has_nan, impure
 from committed_gym.utils.remainders import LARGEST, without_remainders
 
 
 class Shown(NamedTuple):
-    """The hidden states, which are the pairs of a state and an observation as they are first met.
+    """What a sensor shows. Row k has the entries from `offsets[k]` up to `offsets[k + 1]`."""
 
-    Attributes:
-        sensor: A row for each call of `observe`, and a last one for the end of an episode.
-    """
-
-    sensor: Sensor
-    state_of: Ints
+    offsets: Ints
     features: Ints
+    probability: Floats
     observations: list[Any]
 
 
 def read_observe(
     observe: Callable[..., Any],
-    calls: Sequence[tuple[Any, ...]],
-    entered: Ints,
+    arguments: Sequence[Sequence[Any]],
     listed: Iterable[Hashable] | None,
 ) -> Shown:
-    """Call `observe` with each of `calls`, whose states have the numbers `entered`."""
+    """A row for each call of `observe`. `arguments` has the states, and perhaps the actions."""
     known = [] if listed is None else distinct("observations", listed)
     numbers = {observation: number for number, observation in enumerate(known)}
     ends, features, probabilities = array("q", [0]), array("q"), array("d")
     repeats = Repeats(observe)
-    for call in calls:
+    for call in zip(*arguments, strict=True):
         for observation, probability in _observed(observe, call).items():
             features.append(numbers.setdefault(observation, len(numbers)))
             if known and len(numbers) > len(known):
@@ -55,25 +50,34 @@ def read_observe(
         if len(features) > (MAX_STATES if len(call) == 1 else MAX_TRANSITIONS):
             raise _too_many()
     seen = list(numbers)
-    for row in repeats.among(len(calls)):
+    for row in repeats.among(len(ends) - 1):
+        call = tuple(column[row] for column in arguments)
         first = {seen[features[i]]: probabilities[i] for i in range(ends[row], ends[row + 1])}
-        if first != (again := _observed(observe, calls[row])):
+        if first != (again := _observed(observe, call)):
             shown = (one if len(one) > 1 else next(iter(one)) for one in (first, again))
             advice = "return {observation: probability}"
-            raise impure("observe", calls[row], next(shown), next(shown), advice)
+            raise impure("observe", call, next(shown), next(shown), advice)
     for observation in filter(has_nan, seen):
         raise ValueError(
             f"observe shows {reprlib.repr(observation)}, but NaN never compares equal, so no two "
             "states could look alike. Use None in its place"
         )
+    return Shown(np.asarray(ends), np.asarray(features), np.asarray(probabilities), seen)
 
-    pairs = entered[groups_of(np.asarray(ends))] * len(seen) + features
-    _, met, which = np.unique(pairs, return_index=True, return_inverse=True)
-    if len(met) > MAX_STATES:
+
+def hidden_states(shown: Shown, entered: Ints, n_states: int) -> tuple[Sensor, Ints, Ints]:
+    """The sensor, with a last row for the end, and the state and feature of each hidden state.
+
+    Those are the pairs as they are first met. `entered` has the state of each row of `shown`.
+    """
+    width = len(shown.observations)
+    pairs = entered[groups_of(shown.offsets)] * width + shown.features
+    pairs, hidden = first_met(pairs, n_states * width)
+    if len(pairs) > MAX_STATES:
         raise _too_many()
-    hidden = np.append(np.argsort(np.argsort(met))[which], len(met))
-    sensor = Sensor(np.append(ends, len(hidden)), hidden, np.append(probabilities, 1.0))
-    return Shown(sensor, *np.divmod(pairs[np.sort(met)], len(seen)), seen)
+    hidden = np.append(hidden, len(pairs))
+    sensor = Sensor(np.append(shown.offsets, len(hidden)), hidden, np.append(shown.probability, 1))
+    return sensor, *np.divmod(pairs, width)
 
 
 def _too_many() -> ValueError:

@@ -42,6 +42,16 @@ def ranked(keys: Ints, count: int) -> tuple[Ints, Ints]:
     return np.flatnonzero(occurs), (occurs.cumsum() - 1)[keys]
 
 
+def first_met(keys: Ints, count: int) -> tuple[Ints, Ints]:
+    """As `ranked`, but the distinct keys come in the order in which they first occur."""
+    distinct, ranks = ranked(keys, count)
+    first = np.full(len(distinct), len(keys))
+    np.minimum.at(first, ranks, np.arange(len(keys)))
+    places = ranked(first, len(keys))[1]
+    distinct[places] = distinct.copy()
+    return distinct, places[ranks]
+
+
 def grid(sizes: Sequence[int], weights: Sequence[int]) -> Ints:
     """The weighted sum of each index of an array of this shape. The last axis changes fastest."""
     sums = np.zeros(1, dtype=np.int64)
