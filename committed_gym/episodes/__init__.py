@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from committed_gym.env import ModelEnv
 from committed_gym.episodes.collecting import collect
+from committed_gym.episodes.csv_file import read_log, write_log
 from committed_gym.episodes.datasets import Episode, read_dataset
 from committed_gym.episodes.log import MAX_STEPS, UNSEEN, Log, check_steps, joined
 from committed_gym.formats.underlying import names_of
@@ -20,6 +21,7 @@ from committed_gym.policies.finite import Names
 from committed_gym.task import Env, model_of
 from committed_gym.utils import checks
 from committed_gym.utils.checks import Bools, Floats, Ints
+from committed_gym.utils.files import PathLike
 from committed_gym.utils.indexing import expand
 from committed_gym.utils.numbering import hashable
 
@@ -91,6 +93,33 @@ class Episodes:
             names.features and [names.features[value] for value in log.observation_values],
             names.actions and [names.actions[value] for value in log.action_values],
         )
+
+    @classmethod
+    def from_csv(cls, path: PathLike) -> Self:
+        """Read a file with a row for each step.
+
+        Its columns are `episode`, `observation`, `action`, `reward` and `terminated`, in any order.
+        The observation is what was seen before the action. An episode may close with a row that
+        has no action, for its last observation. If there is a column `step`, it orders the rows.
+
+        Args:
+            path: A UTF-8 file, separated by commas, semicolons, tabs, bars or spaces.
+
+        Returns:
+            The episodes. A column gives numbers or tuples if every cell is one, and else words.
+        """
+        return cls._of(read_log(path))
+
+    def to_csv(self, path: PathLike) -> None:
+        """Write a file from which `from_csv` gives the same episodes.
+
+        Words that could be taken for a formula or a number are put in single quotes, as are then
+        all others in their column.
+
+        Args:
+            path: The file, which is replaced if it exists.
+        """
+        write_log(path, self._log)
 
     @classmethod
     def from_arrays(
