@@ -34,6 +34,17 @@ _NEUTRAL = (
     gym.wrappers.TimeLimit,
 )
 _OBSERVING = (gym.ObservationWrapper, gym.wrappers.FrameStackObservation)
+# Gymnasium's wrappers that show a function of the observations so far, and run no user's code.
+_RESHAPING = (
+    gym.wrappers.DelayObservation,
+    gym.wrappers.DtypeObservation,
+    gym.wrappers.FlattenObservation,
+    gym.wrappers.FrameStackObservation,
+    gym.wrappers.NormalizeObservation,
+    gym.wrappers.RescaleObservation,
+    gym.wrappers.ReshapeObservation,
+    gym.wrappers.TimeAwareObservation,
+)
 _NORMALISERS_STATE = ("obs_rms", "return_rms", "update_running_mean")
 _UNDERSTOOD: set[type] = set()
 
@@ -197,6 +208,13 @@ def terminal_of(env: Env) -> int | None:
         if not passes_observations(layer):
             break
     return None
+
+
+def hides_state(env: Env) -> bool:
+    """Whether a stack is known to pay a model's rewards, and to show no more than its features."""
+    *wrappers, base = layers(env)
+    known = (type(layer) in _RESHAPING or not is_foreign(layer) for layer in wrappers)
+    return model_of(base) is not None and all(known)
 
 
 def is_neutral(layer: Env) -> bool:

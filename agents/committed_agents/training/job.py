@@ -43,7 +43,7 @@ class Job:
     steps: int
     seeds: Ints
     checkpoints: Ints
-    episodes: int
+    episodes: int | None
 
     @property
     def task(self) -> TaskInfo:

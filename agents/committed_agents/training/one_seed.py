@@ -16,7 +16,7 @@ from committed_agents.training.exact import Codes, compact, is_exact
 from committed_agents.training.generators import agent_for, own_generators_seeded
 from committed_agents.training.job import Job
 from committed_agents.training.recorder import TrainingLog, recorded
-from committed_agents.training.scoring import SampledScore, sample
+from committed_agents.training.scoring import EPISODES, SampledScore, sample
 from committed_agents.training.task_return import STANDARD_ERRORS
 from committed_agents.training.wrapper_globals import WrapperGlobals
 from committed_gym.policies import FinitePolicy, Policy, TablePolicy, as_policy
@@ -142,19 +142,23 @@ class _Training:
         score, task = self._score(policy, self.job.episodes), self.job.source.wrapped
         if task is not None and isinstance(score, SampledScore):
             is_too_good = score - STANDARD_ERRORS * score.error > task.upper_bound
-            return self._score(policy, _RECOUNT * self.job.episodes) if is_too_good else score
+            if (
+                is_too_good
+                and (more := _RECOUNT * (self.job.episodes or EPISODES)) > score.episodes
+            ):
+                return self._score(policy, more)
         return score
 
     def _score_passed(self, step: int, get_policy: Callable[[], Policy]) -> None:
         """Give the present score to each checkpoint up to `step`."""
         if self.pending[-1] <= step:
-            episodes = max(math.ceil(self.job.episodes / 10), min(2, self.job.episodes))
-            score = self._score(get_policy(), episodes)
+            final = self.job.episodes or EPISODES
+            score = self._score(get_policy(), max(math.ceil(final / 10), min(2, final)))
             while self.pending[-1] <= step:
                 self.pending.pop()
                 self.scores.append(score)
 
-    def _score(self, policy: Policy, episodes: int) -> Checkpoint:
+    def _score(self, policy: Policy, episodes: int | None) -> Checkpoint:
         if is_exact(policy, self.job.task):
             return compact(policy, self.job.task)  # type: ignore[no-any-return]
         source = self.job.source

@@ -18,7 +18,7 @@ from committed_gym.policies import Policy, as_policy
 from committed_gym.policies.episodes import moments
 from committed_gym.policies.spaces import UniformPolicy
 from committed_gym.policies.storage import kind_of
-from committed_gym.task import Env
+from committed_gym.task import Env, hides_state
 from committed_gym.utils import checks
 from committed_gym.utils.checks import Floats
 from committed_gym.utils.limits import DEFAULT_HORIZON
@@ -27,7 +27,7 @@ from committed_gym.utils.meter import Meter, Tally
 from committed_gym.utils.seeding import seeded_globals
 from committed_gym.wrappers.learned_state import State, restore
 
-#: Where a score is not exact, it is the mean of this many episodes, and a tenth before the end.
+#: Without a model, a score is the mean of this many episodes. Before the end it is of a tenth.
 EPISODES = 100
 
 
@@ -36,15 +36,19 @@ class SampledScore(float):
 
     Attributes:
         error: Its standard error.
+        episodes: How many were played.
         endless: Whether an episode was cut at 100,000 steps, on an env that declares no limit.
     """
 
     error: float
+    episodes: int
     endless: bool
 
-    def __new__(cls, mean: float, error: float = math.nan, endless: bool = False) -> Self:
+    def __new__(
+        cls, mean: float, error: float = math.nan, episodes: int = 0, endless: bool = False
+    ) -> Self:
         score = super().__new__(cls, mean)
-        score.error, score.endless = error, endless
+        score.error, score.episodes, score.endless = error, episodes, endless
         return score
 
     def __repr__(self) -> str:
@@ -54,26 +58,29 @@ class SampledScore(float):
         return float.__repr__(self)  # so that a file of scores holds plain numbers
 
 
-def score(policy: Any, env: EnvLike, *, episodes: int = EPISODES, seed: int = 0) -> float:
+def score(policy: Any, env: EnvLike, *, episodes: int | None = None, seed: int = 0) -> float:
     """A policy's expected return within the env's horizon, at the env's discount.
 
     It is exact for a finite policy on an env with a model. Otherwise it is the mean of seeded
     episodes on a copy of the env, and `seed=run.seeds[i]` repeats the final score of a run.
+    On a model, the exact belief takes most of the luck out of each episode.
 
     Args:
         policy: A `TablePolicy`, a `StochasticPolicy`, a `Controller`, an array with an action or
             with probabilities for each feature, or any object with `reset()` and a call.
         env: An id, a .POMDP path, a `Model`, an env, or a function that makes one.
-        episodes: How many episodes to play where the score is not exact.
+        episodes: How many episodes to play where the score is not exact. By default 100, and on a
+            model as many as bring the standard error down to 0.005 of the task's range.
         seed: The seed of those episodes.
 
     Returns:
-        The return. If it is a mean of episodes, it also has `.error`, its standard error.
+        The return. If it is a mean of episodes, it also has `.error`, its standard error, and
+        `.episodes`.
 
     >>> score([1, 1], "Corridor-v0")
     0.0
     """
-    episodes = checks.whole("episodes", episodes)
+    episodes = checked_episodes(episodes)
     seed = checks.whole("seed", seed, 0, streams.MAX_SEED)
     source = EnvSource(env)
     acting: Any = as_policy(policy, source.sample)
@@ -83,23 +90,40 @@ def score(policy: Any, env: EnvLike, *, episodes: int = EPISODES, seed: int = 0)
         return sample(acting, source, episodes, seed, getattr(acting, "wrapper_state", {}), envs)
 
 
+def checked_episodes(episodes: int | None) -> int | None:
+    """`episodes`, if it is a count or None."""
+    return None if episodes is None else checks.whole("episodes", episodes)
+
+
+def is_on_model(source: EnvSource) -> bool:
+    """Whether an env's scores are the returns of a model within it."""
+    return bool(source.wrapped or source.task.beneath_observations or hides_state(source.sample))
+
+
 def sample(
-    policy: Policy, source: EnvSource, episodes: int, seed: int, state: State, envs: list[Env]
+    policy: Policy,
+    source: EnvSource,
+    episodes: int | None,
+    seed: int,
+    state: State,
+    envs: list[Env],
 ) -> SampledScore:
     """Play seeded episodes on a fresh env, whose wrappers are put in `state`. It joins `envs`."""
     env_seed, own_seed = (streams.derived_seed(seed, streams.SCORING_ENV, i) for i in (0, 1))
-    seeds = [env_seed, *[None] * (episodes - 1)]
+    seeds = [env_seed, *[None] * ((episodes or EPISODES) - 1)]
     with seeded_globals(own_seed):
         envs.append(env := source())
         restore(env, state)
         with own_generators_seeded(env, env_seed), seeded_policy(policy, own_seed) as acting:
+            if is_on_model(source):
+                from committed_agents.training.precise import estimate
+
+                return SampledScore(*estimate(acting, env, source, episodes, env_seed))
             if source.task.horizon is None:
                 return _without_limit(acting, env, seeds)
-            if source.wrapped is None:
-                mask_of = MaskReader(env)
-                return SampledScore(*_mean([_total(acting, env, each, mask_of) for each in seeds]))
-            meter = ReturnMeter(env, Tally())
-            return SampledScore(*_mean([meter.episode(acting, env, each) for each in seeds]))
+            mask_of = MaskReader(env)
+            returns = [_total(acting, env, each, mask_of) for each in seeds]
+            return SampledScore(*_mean(returns), len(seeds))
 
 
 def keeps_returns(source: EnvSource) -> bool:
@@ -145,11 +169,12 @@ def _without_limit(policy: Policy, env: Env, seeds: list[int | None]) -> Sampled
     returns = np.array(heads)
     if sum(cut) < r:
         returns[goes_on] += tails
-        return SampledScore(*_mean(returns), tally.endless)
+        return SampledScore(*_mean(returns), len(seeds), tally.endless)
     weights = np.where(cut, (r - 1) / r, 1)
     returns[goes_on] += tails[0] + np.average(np.subtract(tails, tails[0]), weights=weights)
     mean, error = _mean(returns)
-    return SampledScore(mean, math.hypot(error, np.mean(goes_on) * _mean(tails)[1]), tally.endless)
+    error = math.hypot(error, np.mean(goes_on) * _mean(tails)[1])
+    return SampledScore(mean, error, len(seeds), tally.endless)
 
 
 def _mean(values: Floats | list[float]) -> tuple[float, float]:

@@ -10,7 +10,7 @@ from committed_agents.results.run import Run
 from committed_agents.training import job as jobs
 from committed_agents.training import on_processes, on_threads
 from committed_agents.training.env_source import EnvLike, EnvSource
-from committed_agents.training.scoring import EPISODES
+from committed_agents.training.scoring import checked_episodes
 from committed_gym import Model
 from committed_gym.utils import checks
 from committed_gym.utils.progress import Progress
@@ -27,7 +27,7 @@ def train(
     *,
     checkpoints: Iterable[int] | None = None,
     workers: int | None = None,
-    episodes: int = EPISODES,
+    episodes: int | None = None,
     progress: bool | None = None,
 ) -> Run:
     """Train an agent once for each seed, and score its greedy policy along the way.
@@ -43,7 +43,8 @@ def train(
         checkpoints: The steps at which to score. By default log-spaced, and ending at `steps`.
         workers: The threads or processes to use. By default one for each core.
         episodes: Where scores are not exact, the episodes behind the final one. Earlier
-            checkpoints get a tenth as many.
+            checkpoints get a tenth as many. By default the final one is as for `score`, and
+            earlier ones get 10.
         progress: Whether to show a progress bar. By default only on a terminal or in a notebook.
 
     Returns:
@@ -65,7 +66,7 @@ def prepare(
     steps: int,
     seeds: int | Iterable[int],
     checkpoints: Iterable[int] | None = None,
-    episodes: int = EPISODES,
+    episodes: int | None = None,
 ) -> jobs.Job:
     """Check all that can be checked before training starts."""
     agent, steps = jobs.checked_agent(agent), checks.whole("steps", steps, 1, jobs.MAX_STEPS)
@@ -79,7 +80,7 @@ def prepare(
     scored_at = jobs.checked_checkpoints(checkpoints, steps, costly)
     cells = 0 if source.model is None else source.model.n_features * source.model.n_actions
     checked = jobs.checked_seeds(seeds, 8 + 9 * len(scored_at) + 8 * cells)
-    return jobs.Job(agent, source, steps, checked, scored_at, checks.whole("episodes", episodes))
+    return jobs.Job(agent, source, steps, checked, scored_at, checked_episodes(episodes))
 
 
 def _large(model: Model) -> bool:

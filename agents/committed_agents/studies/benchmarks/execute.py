@@ -18,10 +18,10 @@ from committed_agents.studies.sweeps.execute import backend_for, complete
 from committed_agents.studies.sweeps.jobs import Failure
 from committed_agents.studies.sweeps.keys import Keys
 from committed_agents.studies.sweeps.payloads import pack
-from committed_agents.studies.sweeps.plan import MAX_RUNS, CellPlan, block_size
+from committed_agents.studies.sweeps.plan import MAX_RUNS, CellPlan, block_size, keyed, scoring_name
 from committed_agents.studies.sweeps.store import Cell, Store
 from committed_agents.training.job import MAX_STEPS, checked_seeds
-from committed_agents.training.scoring import EPISODES
+from committed_agents.training.scoring import checked_episodes
 from committed_gym import suite
 from committed_gym.utils import checks
 from committed_gym.utils.checks import Ints
@@ -44,6 +44,7 @@ def benchmark(
     tasks: Iterable[suite.Task | str] | None = None,
     seeds: int | Iterable[int] = 10,
     steps: int | None = None,
+    episodes: int | None = None,
     baselines: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -64,6 +65,8 @@ def benchmark(
         tasks: Keeps these tasks, given as themselves or by name.
         seeds: A count, for the seeds from 0 on, or a list.
         steps: For a quick trial, the steps of every run in place of each task's own budget.
+        episodes: Where a score is not exact, the episodes behind it. By default as many as bring
+            its standard error down to 0.005.
         baselines: Whether to show the published baselines too. They are not trained again.
         workers: The local processes to use. By default one for each core.
         scheduler: The address of a Dask scheduler, in place of local processes.
@@ -82,6 +85,7 @@ def benchmark(
     if not checks.flag("baselines", baselines) and not named:
         raise ValueError("name at least one agent, or ask for the baselines")
     steps = None if steps is None else checks.whole("steps", steps, 100, MAX_STEPS)
+    episodes = checked_episodes(episodes)
     numbers, connect = checked_seeds(seeds), backend_for(workers, scheduler)
     checks.whole("agents × tasks × seeds", len(named) * len(chosen) * len(numbers), 0, MAX_RUNS)
     result = BenchmarkResult(tasks=chosen, records={}, steps=steps)
@@ -91,7 +95,7 @@ def benchmark(
     plans = [
         plan
         for name, entry in named.items()
-        for plan in _plans(name, entry, chosen, numbers, steps, keys)
+        for plan in _plans(name, entry, chosen, numbers, steps, episodes, keys)
     ]
     with store.locked():
         plans, trained, failures = complete(plans, connect, store, keys)
@@ -129,6 +133,7 @@ def _plans(
     tasks: Sequence[suite.Task],
     seeds: Ints,
     steps: int | None,
+    episodes: int | None,
     keys: Keys,
 ) -> list[CellPlan]:
     """No model is built here: a task's stored fingerprint stands for it."""
@@ -136,12 +141,12 @@ def _plans(
     for task in tasks:
         total = steps or task.steps
         checkpoints = [math.ceil(total * percent / 100) for percent in PERCENTS]
-        budget = {"steps": total, "episodes": EPISODES, "checkpoints": checkpoints}
+        budget = {"steps": total, "episodes": episodes, "checkpoints": checkpoints}
         # Stored scores that were taken outside an agent's wrappers must not be used.
         beneath = [] if entry.wrap is None else ["scored beneath the wrappers"]
-        key = digest([task.fingerprint, task.horizon, identity, budget, *beneath])
+        key = digest([task.fingerprint, task.horizon, identity, keyed(budget), *beneath])
         env = pack(env_for(task, entry.wrap))
-        cell = Cell(key, task.name, name, name, {}, seeds.tolist())
+        cell = Cell(key, task.name, name, name, {}, seeds.tolist(), scoring_name(episodes))
         block = block_size(entry.agent, total, entry.wrap is None)
         plans.append(CellPlan(cell, agent, env, budget, block))
     return plans

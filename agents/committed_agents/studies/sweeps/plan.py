@@ -16,6 +16,7 @@ from committed_agents.studies.sweeps.store import Cell
 from committed_agents.tabular.agent import TabularAgent
 from committed_agents.tabular.q_learning import QLearning
 from committed_agents.training.env_source import EnvSource
+from committed_agents.training.scoring import EPISODES, is_on_model
 from committed_agents.training.train import prepare
 from committed_gym.policies.episodes import may_repeat
 from committed_gym.task import Env, layers
@@ -55,6 +56,16 @@ def plan(path: Path, keys: Keys | None = None) -> list[CellPlan]:
         return _plan(path, keys or Keys())
 
 
+def keyed(budget: Mapping[str, Any]) -> dict[str, Any]:
+    """A budget as it counts in a key, where the default episodes are always 100."""
+    return {**budget, "episodes": budget["episodes"] or EPISODES}
+
+
+def scoring_name(episodes: int | None) -> str:
+    """The `scoring` of a cell on a model. Change it whenever a seed's sampled score changes."""
+    return f"precise-{episodes or 'default'}"
+
+
 def block_size(agent: Agent, steps: int, has_model: bool) -> int:
     """How many seeds make the first job. It is one, unless they are known to be quick."""
     if not (isinstance(agent, TabularAgent) and has_model and is_ours(type(agent).__module__)):
@@ -89,10 +100,13 @@ def _plan(path: Path, keys: Keys) -> list[CellPlan]:
                     raise ValueError(f"the grid is past the limit of {MAX_RUNS:,} runs")
                 budget: dict[str, Any] = {"steps": job.steps, "episodes": job.episodes}
                 budget["checkpoints"] = job.checkpoints.tolist()
-                key = digest([stack.identity, learner.identity, budget])
+                key = digest([stack.identity, learner.identity, keyed(budget)])
+                scoring = scoring_name(job.episodes) if is_on_model(job.source) else ""
                 varied = {f"env.{name}": value for name, value in env.varied.items()}
                 varied |= {f"agent.{name}": value for name, value in agent.varied.items()}
-                cell = Cell(key, env.label, agent.label, agent.group, varied, asked["seeds"])
+                cell = Cell(
+                    key, env.label, agent.label, agent.group, varied, asked["seeds"], scoring
+                )
                 block = block_size(job.agent, job.steps, job.task.model is not None)
                 planned = CellPlan(cell, learner.payload, stack.payload, budget, block)
                 if plans.setdefault((cell.env, cell.agent), planned).cell != cell:

@@ -2,6 +2,7 @@
 
 Versions 1 and 2 both wrote format 1. Version 2 added `runs/defaults.json`. Format 3 names the
 command that the folder belongs to, and adds `runs/probes.json`, which has the dry runs.
+Since version 4, a cell on a model has `scoring`, which is also in the names of its blocks.
 """
 
 import dataclasses
@@ -35,6 +36,8 @@ class Cell:
         group: A name shared by the agents that differ only in swept settings.
         varied: The swept values, such as {"env.length": 5}.
         seeds: A count or a list.
+        scoring: How its scores are sampled, if they are. Exact ones do not depend on that, so it is
+            no part of the key.
     """
 
     key: str
@@ -43,6 +46,7 @@ class Cell:
     group: str
     varied: dict[str, Any]
     seeds: int | list[int]
+    scoring: str = ""
 
 
 class Store:
@@ -129,14 +133,16 @@ class Store:
     def write_block(self, cell: Cell, seeds: Ints, run: bytes) -> None:
         """Store a finished block, atomically."""
         digest = hashlib.sha256(seeds.astype("<i8").tobytes()).hexdigest()[:12]
-        with replacing(self.folder / "runs" / cell.key / f"{seeds[0]}-{digest}.run") as file:
+        name = ".".join(filter(None, [f"{seeds[0]}-{digest}", cell.scoring, "run"]))
+        with replacing(self.folder / "runs" / cell.key / name) as file:
             file.write(run)
 
     def blocks(self, cell: Cell) -> Iterator[Run]:
-        """Each block of a cell that can be read."""
+        """Each block of a cell that can be read, but for those that were sampled in another way."""
         for path in sorted((self.folder / "runs" / cell.key).glob("*.run")):
             try:
-                yield Run.load(path)
+                if (run := Run.load(path)).exact or path.stem.partition(".")[2] == cell.scoring:
+                    yield run
             except NewerFormatError:
                 raise
             except ValueError:
