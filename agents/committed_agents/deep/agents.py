@@ -1,4 +1,4 @@
-"""DQN, and DQN on a learned memory: NMQ, KernelQ, and the base for a memory of your own."""
+"""The deep agents that are written here: DQN, DQN on a learned memory, and `MemoryPPO`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from committed_agents.deep.memories import LearnedMemory, NoMemory, Problem
+from committed_agents.deep.ppo.settings import MemoryPPOSettings
 from committed_agents.deep.settings import (
     DQNSettings,
     KernelSettings,
@@ -98,6 +99,30 @@ class KernelQ(KernelSettings, MemoryQ):
         from committed_agents.deep.memories.kernel import KernelFilter
 
         return KernelFilter(self, problem)
+
+
+@with_settings
+@dataclass(frozen=True, kw_only=True)
+class MemoryPPO(MemoryPPOSettings):
+    """Recurrent PPO, with any torch module as its memory.
+
+    >>> import torch
+    >>> from committed_agents import train
+    >>> train(MemoryPPO(core=torch.nn.GRU), "TMaze-v0", steps=500).has_memory
+    True
+    """
+
+    has_memory: ClassVar[bool] = True
+    revision: ClassVar[int] = 1
+
+    def learn(self, env: Env, *, steps: int, seed: int, report: Report) -> Policy:
+        """Train, and return the policy."""
+        from committed_agents.deep.ppo.learner import learn
+        from committed_agents.deep.torch_tools import isolated
+
+        self.check(env, steps)
+        with isolated(seed, self.device) as own_seed:
+            return learn(self, env, steps, own_seed, report)
 
 
 def _learn(

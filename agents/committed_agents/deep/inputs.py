@@ -76,6 +76,16 @@ class Inputs:
             raise ValueError(f"the env showed an observation that is not finite: {observation}")
         return raw
 
+    def rows(self, observations: Any) -> Floats:
+        """The raw rows of a list of observations, or of an array with one in each row."""
+        if self.composite is not None:
+            return np.array([self.raw(observation) for observation in observations])
+        rows = np.array(observations, dtype=np.float64).reshape(len(observations), -1)
+        if rows.shape[1] != self.raw_size or not math.isfinite(rows.sum()):
+            for observation in observations:
+                self.raw(observation)  # which names the fault
+        return rows
+
     def fitted(self, raw: Floats, space: spaces.Space[Any]) -> Self:
         """Inputs that standardise these raw observations, but for entries that lie from 0 to 1.
 

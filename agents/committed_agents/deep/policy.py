@@ -6,20 +6,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from committed_agents.deep.actions import LONGEST_HOLD
 from committed_agents.deep.inputs import Inputs, Vector
 from committed_agents.deep.layers import check_fit, forward
 from committed_agents.deep.memories import LearnedMemory, NoMemory
 from committed_agents.deep.memories.kernel import KernelFilter  # noqa: F401  (files name it)
 from committed_agents.deep.memories.lstm import LSTMMemory
 from committed_agents.deep.memories.memory import KINDS
+from committed_agents.deep.recurrent_policy import RecurrentPolicy  # noqa: F401  (files name it)
 from committed_agents.deep.sb3_storage import StorablePredictor  # noqa: F401  (files name it)
 from committed_gym.policies.storage import Arrays, Storable, from_json, storable, to_json
 from committed_gym.utils import masks, numbering
 from committed_gym.utils.checks import Bools, Floats
 from committed_gym.utils.numbering import Numbering, Whole
-
-#: A hold gives up after this many steps, and the policy chooses again.
-LONGEST_HOLD = 1000
 
 
 @storable("network")

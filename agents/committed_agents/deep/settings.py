@@ -7,7 +7,7 @@ from typing import ClassVar, TypeVar, get_type_hints
 
 from committed_agents.deep.inputs import Inputs
 from committed_gym.task import Env
-from committed_gym.utils import checks
+from committed_gym.utils import checks, sources
 from committed_gym.wrappers.common import actions_of, register_of
 
 #: The most numbers that a replay may amount to.
@@ -23,6 +23,12 @@ _RANGES: Mapping[str, tuple[float, float]] = {
     "curiosity": (0, 1e12),
     "bottleneck": (0, 1e12),
     "gap": (0, 0.99),
+    "prediction": (0, 1e12),
+    "discrepancy": (0, 1e12),
+    "entropy": (0, 1e12),
+    "temperature": (0, 1e12),
+    "width": (1, _MAX_UNITS),
+    "embedding": (1, _MAX_UNITS),
     "gae_lambda": (0, 1),
     "replay_size": (10, 10**9),
     "hold_after": (0, 10**9),
@@ -55,7 +61,7 @@ class DeepSettings:
         if self.discount is not None:
             checks.real("discount", self.discount, 0, 1)
         # A setting that a user's subclass adds may have any value.
-        for cls in (cls for cls in type(self).__mro__ if cls.__module__ == __name__):
+        for cls in (cls for cls in type(self).__mro__ if _is_ours(cls)):
             types = get_type_hints(cls)
             for setting in fields(cls):
                 self._check_setting(setting.name, types[setting.name])
@@ -64,7 +70,7 @@ class DeepSettings:
         value, span = getattr(self, name), _RANGES.get(name)
         if kind is bool:
             checks.flag(name, value)
-        elif kind is int:
+        elif kind is int or (kind == int | None and value is not None):
             low, high = span or (1, 10**9)
             checks.whole(name, value, int(low), high)
         elif kind is float:
@@ -85,9 +91,13 @@ class DeepSettings:
             raise ValueError(f"{name} first learns at step {least:,}, so steps={steps} is too few")
 
 
+def _is_ours(cls: type) -> bool:
+    return sources.is_ours(cls.__module__) and cls.__name__.endswith("Settings")
+
+
 def with_settings(agent: _Class) -> _Class:
     """Add the `Args` of the settings that an agent inherits to its docstring, for `help`."""
-    bases = [base for base in agent.__mro__ if base.__module__ == __name__]
+    bases = [base for base in agent.__mro__ if _is_ours(base)]
     args = "".join(inspect.cleandoc(base.__doc__ or "").partition("Args:")[2] for base in bases)
     agent.__doc__ = f"{inspect.cleandoc(agent.__doc__ or '')}\n\nArgs:{args}"
     return agent

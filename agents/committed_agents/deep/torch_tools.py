@@ -25,6 +25,22 @@ def one_thread() -> Iterator[None]:
 
 
 @contextmanager
+def stepping(module: nn.Module) -> Iterator[None]:
+    """Act with a module: in eval() mode, with no gradients, and without oneDNN's slow start."""
+    training, enabled = module.training, torch.backends.mkldnn.enabled
+    if training:
+        module.eval()
+    torch.backends.mkldnn.enabled = False
+    try:
+        with torch.inference_mode():
+            yield
+    finally:
+        torch.backends.mkldnn.enabled = enabled
+        if training:
+            module.train()
+
+
+@contextmanager
 def isolated(seed: int, device: str) -> Iterator[int]:
     """Run on one thread with the global generators seeded, and afterwards restore them.
 

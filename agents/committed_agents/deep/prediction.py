@@ -1,0 +1,59 @@
+"""A loss for predicting the next observation and reward, which teaches a memory what to keep."""
+
+import numpy as np
+from gymnasium import spaces
+from torch import Tensor, nn
+from torch.nn import functional
+
+from committed_agents.deep.encoder import Embedding
+from committed_agents.deep.inputs import Inputs, Vector, flags, moments
+from committed_gym.utils.checks import Floats
+
+# Of a longer one-hot vector, entries that lie this far apart are predicted together.
+_MOST_FLAGS = 128
+
+
+class Predictor(nn.Module):
+    """Predicts an observation's flags by cross-entropy, and other numbers by squared error.
+
+    Those numbers are the observation's other entries, their change, and the reward, each
+    standardised. A small change in position is all that reveals a velocity.
+
+    Args:
+        space: Of the observations.
+        actions: What the raw rows of choices stand for.
+        width: The size of the hidden layer from which it predicts.
+    """
+
+    def __init__(self, space: spaces.Space[object], actions: Inputs, width: int) -> None:
+        super().__init__()
+        self.inputs, self.flags = Inputs.of(space), flags(space)
+        self.logits = int(self.flags.sum())
+        if len(self.inputs.places):
+            self.logits = min(self.logits, _MOST_FLAGS)
+        self.gain = Embedding(actions, width)
+        self.output = nn.Linear(width, self.logits + 2 * int((~self.flags).sum()) + 1)
+
+    def targets(self, before: Floats, after: Floats, rewards: Floats) -> Vector:
+        """What should have been predicted for steps from one raw observation to another."""
+        if len(places := self.inputs.places):
+            shown = np.zeros((len(after), self.logits), np.float32)
+            np.put_along_axis(shown, (after.astype(np.int64) + places) % self.logits, 1, axis=1)
+            numbers = rewards[:, None]
+        else:
+            shown, real = after[:, self.flags], ~self.flags
+            numbers = np.hstack([after[:, real], (after - before)[:, real], rewards[:, None]])
+        shift, scale = moments(numbers)
+        return np.hstack([shown, (numbers - shift) / scale], dtype=np.float32)
+
+    def forward(self, hidden: Tensor, choices: Floats, targets: Tensor) -> Tensor:
+        """The loss, summed over rows.
+
+        The choice scales the hidden units. If it were only added, "this action matches the cue"
+        would be an exclusive or, which gradient descent finds late.
+        """
+        predicted = self.output(hidden * (1 + self.gain.forward(choices)))
+        sizes = [self.logits, predicted.shape[1] - self.logits]
+        (logits, numbers), (shown, wanted) = predicted.split(sizes, 1), targets.split(sizes, 1)
+        surprise = functional.binary_cross_entropy_with_logits(logits, shown, reduction="sum")
+        return surprise + functional.mse_loss(numbers, wanted, reduction="sum") / sizes[1]
