@@ -72,12 +72,19 @@ class Encoder(nn.Module):
         return torch.cat([y[0], x], dim=1), state
 
     def along(
-        self, seen: Floats, previous: Floats, firsts: Ints, lengths: Ints, state: State
+        self,
+        seen: Floats,
+        previous: Floats,
+        firsts: Ints,
+        lengths: Ints,
+        state: State,
+        longest: int = 10**9,
     ) -> tuple[Tensor, Ints]:
         """The features along sequences of consecutive rows, and the row of each.
 
         Sequences are padded to one length, so that a fused core takes them in one call. Where
-        that would waste much, the longer half goes on in another call.
+        that would waste much, the longer half goes on in another call. No call takes more than
+        `longest` steps.
         """
         features, rows, going_on = [], [], size_of(state)
         for group, start in (np.arange(going_on), state), (np.arange(going_on, len(firsts)), None):
@@ -85,7 +92,7 @@ class Encoder(nn.Module):
             first, left, now = firsts[group][order], lengths[group][order], take(start, order)
             while len(left):
                 steps = left[len(left) // 2] if (left[0] - left).sum() > 2 * _CALL else left[0]
-                time = np.arange(steps)[:, None]
+                time = np.arange(steps := min(steps, longest))[:, None]
                 padded = (first + np.minimum(time, left - 1)).ravel()
                 x = self.embed(seen[padded], previous[padded])
                 y, now = self.core(x.view(steps, len(left), -1), now)

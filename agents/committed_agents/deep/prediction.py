@@ -23,16 +23,30 @@ class Predictor(nn.Module):
         space: Of the observations.
         actions: What the raw rows of choices stand for.
         width: The size of the hidden layer from which it predicts.
+        increment, reward: Whether to predict the change, and the reward.
+        cross_entropy: If not, flags are judged by squared error too.
     """
 
-    def __init__(self, space: spaces.Space[object], actions: Inputs, width: int) -> None:
+    def __init__(
+        self,
+        space: spaces.Space[object],
+        actions: Inputs,
+        width: int,
+        *,
+        increment: bool = True,
+        reward: bool = True,
+        cross_entropy: bool = True,
+    ) -> None:
         super().__init__()
         self.inputs, self.flags = Inputs.of(space), flags(space)
         self.logits = int(self.flags.sum())
         if len(self.inputs.places):
             self.logits = min(self.logits, _MOST_FLAGS)
         self.gain = Embedding(actions, width)
-        self.output = nn.Linear(width, self.logits + 2 * int((~self.flags).sum()) + 1)
+        real = int((~self.flags).sum())
+        self.numbers = np.repeat([True, increment, reward], [real, real, 1])  # which are predicted
+        self.output = nn.Linear(width, self.logits + int(self.numbers.sum()))
+        self.cross_entropy = cross_entropy
 
     def targets(self, before: Floats, after: Floats, rewards: Floats) -> Vector:
         """What should have been predicted for steps from one raw observation to another."""
@@ -43,7 +57,7 @@ class Predictor(nn.Module):
         else:
             shown, real = after[:, self.flags], ~self.flags
             numbers = np.hstack([after[:, real], (after - before)[:, real], rewards[:, None]])
-        shift, scale = moments(numbers)
+        shift, scale = moments(numbers := numbers[:, self.numbers])
         return np.hstack([shown, (numbers - shift) / scale], dtype=np.float32)
 
     def forward(self, hidden: Tensor, choices: Floats, targets: Tensor) -> Tensor:
@@ -55,5 +69,8 @@ class Predictor(nn.Module):
         predicted = self.output(hidden * (1 + self.gain.forward(choices)))
         sizes = [self.logits, predicted.shape[1] - self.logits]
         (logits, numbers), (shown, wanted) = predicted.split(sizes, 1), targets.split(sizes, 1)
-        surprise = functional.binary_cross_entropy_with_logits(logits, shown, reduction="sum")
-        return surprise + functional.mse_loss(numbers, wanted, reduction="sum") / sizes[1]
+        if self.cross_entropy:
+            surprise = functional.binary_cross_entropy_with_logits(logits, shown, reduction="sum")
+        else:
+            surprise = functional.mse_loss(logits, shown, reduction="sum")
+        return surprise + functional.mse_loss(numbers, wanted, reduction="sum") / max(1, sizes[1])

@@ -33,6 +33,7 @@ class Rows(NamedTuple):
         allowed: The choices that are open here.
         repeats: How many choices of one action in a row have left the observation as it was.
         hidden: The hidden state, if it is asked for.
+        steps: How often the choice that led here stepped the env.
     """
 
     copy: Ints
@@ -44,6 +45,7 @@ class Rows(NamedTuple):
     allowed: Bools
     repeats: Ints
     hidden: Ints
+    steps: Ints
 
     def take(self, rows: Ints) -> Self:
         """Some of the rows."""
@@ -162,15 +164,15 @@ class Collector:
             seen, none = self._raw(self.envs.reset_some(new)), self.actions.none(size)
             nothing, repeats, ended = np.zeros(size), np.zeros(size, np.int64), np.zeros(size, bool)
             allowed = self.actions.allowed(self.envs.legal(new), none, repeats)
-            hidden = self._hidden(new)
-            blocks.append(Rows(new, seen, none, nothing, nothing, ended, allowed, repeats, hidden))
+            rest = allowed, repeats, self._hidden(new), np.zeros(size, np.int64)
+            blocks.append(Rows(new, seen, none, nothing, nothing, ended, *rest))
         return _joined(blocks)
 
     def _play(self, now: Rows, choices: NDArray[Any]) -> Rows:
         """See a choice through in each copy."""
         actions, copies, repeats = self.actions, now.copy, now.repeats
         seen, reward, discount, ended = self._step(copies, choices)
-        legal = self.envs.legal(copies)
+        legal, took = self.envs.legal(copies), np.ones(len(copies), np.int64)
         if actions.hold_after and isinstance(actions, FiniteActions):
             stalled = actions.stalled(choices, now.seen, seen, legal)
             held, steps = (actions.holds(choices) & stalled & ~ended).nonzero()[0], 1
@@ -180,12 +182,12 @@ class Collector:
                 reward[held] += discount[held] * paid
                 discount[held] *= factor
                 stalls = actions.stalled(own, now.seen[held], after, self.envs.legal(some))
-                seen[held], ended[held], stalled[held] = after, ends, stalls
+                seen[held], ended[held], stalled[held], took[held] = after, ends, stalls, steps + 1
                 held, steps = held[stalls & ~ends], steps + 1
             repeats = (repeats * actions.same(now.previous, choices) + 1) * stalled
             legal = legal if steps == 1 else self.envs.legal(copies)
         allowed, hidden = actions.allowed(legal, choices, repeats), self._hidden(copies)
-        return Rows(copies, seen, choices, reward, discount, ended, allowed, repeats, hidden)
+        return Rows(copies, seen, choices, reward, discount, ended, allowed, repeats, hidden, took)
 
     def _step(self, copies: Ints, choices: NDArray[Any]) -> tuple[Floats, Floats, Floats, Bools]:
         step = self.envs.step_some(copies, self.actions.for_env(choices))
