@@ -12,7 +12,7 @@ import pytest
 from committed_agents import RegularQ, Run, SarsaLambda, score, train
 from committed_gym import HistoryPolicy, horizon_of
 from committed_gym.wrappers import WindowMemory
-from helpers import make, shifted
+from helpers import make, opaque, shifted
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -65,6 +65,7 @@ def test_runs_of_format_2_open(name, make_env, ceiling):
     run, env = Run.load(STORED / "format-2" / f"{name}.run"), make_env()
     assert (run.horizon, run.ceiling) == (horizon_of(env), pytest.approx(ceiling))
     assert (run.errors is None) == run.exact
+    env = env if run.exact else opaque(env)  # format 2 has the plain mean of 100 episodes
     assert score(run.policy(), env) == pytest.approx(run.returns[0, -1], rel=0.02)
 
 

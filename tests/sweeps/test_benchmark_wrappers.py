@@ -49,7 +49,7 @@ WRAPS = {
     "normalised": wrappers.NormalizeReward,
     "repeated": lambda env: wrappers.RepeatAction(env, 2),
     "past the end": rigged(lambda env, action: [env.step(action) for _ in range(7)][-1]),
-    "limited": lambda env: wrappers.TimeLimit(env, 3),
+    "limited": lambda env: wrappers.TimeLimit(opaque(env), 3),
     "limited holds": lambda env: wrappers.TimeLimit(Commit(opaque(env)), 3),
     "ends early": rigged(lambda env, action: (env.step(action)[0], 0.0, True, False, {})),
     "never ends": rigged(lambda env, action: (env.step(action)[0], 0.0, False, False, {})),
@@ -135,9 +135,9 @@ def test_a_fair_run_whose_episodes_missed_a_rare_loss_is_no_leak():
     """It earns 1, or with probability 0.02 loses 4, so 100 episodes often show no loss."""
     gamble = Model.from_table([[[(0.98, 0, 1.0, True), (0.02, 0, -4.0, True)]]], [1])
     task = suite.Task(**vars(TIGER) | {"floor": 0.0, "ceiling": 0.9, "upper_bound": 0.9})
-    env = WrappedTask(lambda: ModelEnv(gamble), env_for(task, None).upper_bound)
-    lucky = [seed for seed in range(40) if score(Always(0), env, seed=seed) == 1]
-    run = train(Fixed(Always(0)), env, 1, lucky, workers=1)
+    env = WrappedTask(lambda: opaque(ModelEnv(gamble)), env_for(task, None).upper_bound)
+    lucky = [seed for seed in range(40) if score(Always(0), env, episodes=100, seed=seed) == 1]
+    run = train(Fixed(Always(0)), env, 1, lucky, workers=1, episodes=100)
     assert len(lucky) >= 3
     assert run.returns[:, -1] == pytest.approx(0.9, abs=0.06)
     assert not Record.of(task, run.seeds, 1, run, False, None).failed.any()
