@@ -4,17 +4,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from committed_gym.drawing.episodes import Episode, play
     from committed_gym.drawing.figures import PaperFigure
     from committed_gym.drawing.pictures import draw
+    from committed_gym.playing.episode import Episode, play
 
 __all__ = ["Episode", "PaperFigure", "draw", "play"]
 
-_HOMES = {"Episode": "episodes", "PaperFigure": "figures", "draw": "pictures", "play": "episodes"}
+# `play` needs the analysis, which stands above this package. Only its public name is here.
+_HOMES = {"PaperFigure": "drawing.figures", "draw": "drawing.pictures"}
+_HOMES |= dict.fromkeys(["Episode", "play"], "playing.episode")
 
 
 def __getattr__(name: str) -> Any:
     """matplotlib loads with the first picture."""
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"committed_gym.{_HOMES[name]}"), name)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from committed_gym.env import ModelEnv
 from committed_gym.episodes.collecting import collect
 from committed_gym.episodes.csv_file import read_log, write_log
-from committed_gym.episodes.datasets import Episode, read_dataset
+from committed_gym.episodes.datasets import Trajectory, read_dataset
 from committed_gym.episodes.log import MAX_STEPS, UNSEEN, Log, check_steps, joined
 from committed_gym.formats.underlying import names_of
 from committed_gym.model import Model
@@ -25,7 +25,7 @@ from committed_gym.utils.files import PathLike
 from committed_gym.utils.indexing import expand
 from committed_gym.utils.numbering import hashable
 
-__all__ = ["UNSEEN", "Episode", "Episodes"]
+__all__ = ["UNSEEN", "Episodes", "Trajectory"]
 
 
 class Episodes:
@@ -164,14 +164,14 @@ class Episodes:
     def __len__(self) -> int:
         return len(self.terminated)
 
-    def __iter__(self) -> Iterator[Episode]:
+    def __iter__(self) -> Iterator[Trajectory]:
         return map(self._episode, range(len(self)))
 
     @overload
     def __getitem__(self, chosen: slice | Sequence[int] | NDArray[Any]) -> Self: ...  # type: ignore[overload-overlap]
     @overload
-    def __getitem__(self, chosen: SupportsIndex) -> Episode: ...
-    def __getitem__(self, chosen: Any) -> Self | Episode:
+    def __getitem__(self, chosen: SupportsIndex) -> Trajectory: ...
+    def __getitem__(self, chosen: Any) -> Self | Trajectory:
         if not isinstance(chosen, slice) and np.ndim(chosen) == 0:
             if not -len(self) <= (number := operator.index(chosen)) < len(self):
                 raise IndexError(f"there is no episode {number} among {len(self):,}")
@@ -240,11 +240,11 @@ class Episodes:
         values, names = vars(self)[f"{kind}_values"], vars(self)[f"{kind}_names"]
         return dict(zip(map(hashable, values), names, strict=True))
 
-    def _episode(self, number: int) -> Episode:
+    def _episode(self, number: int) -> Trajectory:
         first, end = self.offsets[number : number + 2].tolist()
         seen = [*self.observations[first:end].tolist(), self.next_observations.item(end - 1)]
         is_last, terminated = np.arange(first, end) == end - 1, self.terminated[number]
-        return Episode(
+        return Trajectory(
             [None if z == UNSEEN else self.observation_values[z] for z in seen],
             [self.action_values[action] for action in self.actions[first:end].tolist()],
             self.rewards[first:end],

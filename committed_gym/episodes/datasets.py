@@ -12,7 +12,7 @@ from committed_gym.episodes.log import UNSEEN, Log, Values, assemble, check_step
 from committed_gym.utils.checks import Bools, Floats
 
 
-class Episode(NamedTuple):
+class Trajectory(NamedTuple):
     """One episode, with Minari's fields.
 
     Attributes:
@@ -28,7 +28,7 @@ class Episode(NamedTuple):
 
 
 def read_dataset(dataset: Iterable[Any]) -> Log:
-    """The log of objects or dicts with the fields of an `Episode`, without the empty ones."""
+    """The log of objects or dicts with the fields of a `Trajectory`, without the empty ones."""
     if isinstance(dataset, str | os.PathLike | Mapping) or not isinstance(dataset, Iterable):
         raise TypeError(
             f"dataset must be an iterable of episodes, got {reprlib.repr(dataset)}. "
@@ -55,29 +55,29 @@ def read_dataset(dataset: Iterable[Any]) -> Log:
     return assemble(lengths, *steps_of, last, terminated, seen.values, taken.values)
 
 
-def _checked(given: Any) -> Episode:
+def _checked(given: Any) -> Trajectory:
     fields = {}
-    for name in Episode._fields:
+    for name in Trajectory._fields:
         field = given.get(name) if isinstance(given, Mapping) else getattr(given, name, None)
         if field is None:
-            raise ValueError(f"it has no {name}. An episode needs {', '.join(Episode._fields)}")
+            raise ValueError(f"it has no {name}. An episode needs {', '.join(Trajectory._fields)}")
         fields[name] = field
-    observations, actions = (_by_step(name, fields[name]) for name in Episode._fields[:2])
+    observations, actions = (_by_step(name, fields[name]) for name in Trajectory._fields[:2])
     steps = len(actions)
     if len(observations) not in (steps, steps + 1):
         raise ValueError(
             f"its {steps} actions need {steps + 1} observations, or {steps} without the last, "
             f"got {len(observations)}"
         )
-    rewards, *ends = (_numbers(name, fields[name], steps) for name in Episode._fields[2:])
-    for name, flags in zip(Episode._fields[3:], ends, strict=True):
+    rewards, *ends = (_numbers(name, fields[name], steps) for name in Trajectory._fields[2:])
+    for name, flags in zip(Trajectory._fields[3:], ends, strict=True):
         if steps and (flags[:-1].any() or flags[-1] not in (0, 1)):
             step = np.flatnonzero(flags)[0]
             raise ValueError(
                 f"{name}[{step}] is {flags[step]:g}, but must be false before the last of the "
                 f"{steps} steps, and true or false there"
             )
-    return Episode(observations, actions, rewards, ends[0] != 0, ends[1] != 0)
+    return Trajectory(observations, actions, rewards, ends[0] != 0, ends[1] != 0)
 
 
 def _by_step(name: str, field: Any) -> list[Any]:

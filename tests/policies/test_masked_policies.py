@@ -104,7 +104,9 @@ def test_a_run_scores_a_table_by_its_best_legal_action():
 
 
 def test_random_play_is_uniform_over_the_legal_actions():
-    rewards = [row["reward"] for row in play(ModelEnv(three_prices(), 400), steps=400).rows]
+    rewards = [
+        row["reward"] for row in play(ModelEnv(three_prices(), 400), steps=400, seconds=0).rows
+    ]
     assert np.mean(rewards) == pytest.approx(1.5, abs=0.1)
 
 

@@ -1,7 +1,10 @@
 """What each subcommand does. Their docstrings are the command's help."""
 
 import functools
+import io
 import json
+import secrets
+import sys
 import time
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
@@ -70,6 +73,7 @@ def train(
     agent: str = "committed-q",
     steps: Count = 20_000,
     seeds: Count = 10,
+    episodes: Count | None = None,
     out: Path = Path("results"),
     workers: int | None = None,
     flags: Flags = None,
@@ -85,16 +89,17 @@ def train(
         agent: A name from `committed-gym list`, or your own as module:Class.
         steps: The steps of each seed.
         seeds: The number of seeds.
+        episodes: Where a score is not exact, its episodes. By default enough for a precise one.
         out: The folder for the run and its plot. An earlier run there is never replaced.
         workers: The threads or processes to use. By default one for each core.
     """
     from committed_agents.results import plots
 
     owners = {"env": _env_owner(env), "agent": _agent_owner(agent)}
-    given = divide(flags, owners, "steps", "seeds", "out", "workers", "agent")
+    given = divide(flags, owners, "steps", "seeds", "episodes", "out", "workers", "agent")
     learner, made = agent_recipe.make_agent(agent, given["agent"]), make_env(env, given["env"])
     folder = writable_folder(out)
-    run = committed_agents.train(learner, made, steps, seeds, workers=workers)
+    run = committed_agents.train(learner, made, steps, seeds, episodes=episodes, workers=workers)
     stem = free_stem(folder, f"{agent}_{Path(env).name}", (".run", ".png"))
     run.save(f"{stem}.run")
     print(result := committed_agents.compare({agent: run}))
@@ -139,6 +144,29 @@ def analyze(
     print(json.dumps(result.to_dict() | paths) if as_json else text)
 
 
+def play(
+    env: Positional[str], seed: int | None = None, seconds: float = 10, flags: Flags = None
+) -> None:
+    """Play an episode yourself, and then see its hidden states and what each choice lost.
+
+    Any other flag is an argument of the env, as for train. --horizon 10 makes a short game.
+
+    Args:
+        env: An id, or the path of a .POMDP or .mdp file.
+        seed: Picks the episode. By default it is a new one each time.
+        seconds: About the most time for finding the best actions afterwards.
+    """
+    from committed_gym.playing import episode
+    from committed_gym.playing.person import Person
+
+    made = make_env(env, divide(flags, {"env": _env_owner(env)}, "seed", "seconds")["env"])
+    seed = secrets.randbelow(10**6) if seed is None else seed
+    if isinstance(sys.stdin, io.TextIOWrapper):  # a stray byte is only a typo
+        sys.stdin.reconfigure(errors="replace")
+    played = episode.play(made, Person(made), seed=seed, steps=episode.MAX_STEPS, seconds=seconds)
+    print(f"\n{played}\nTo play this episode again, add --seed {seed}")
+
+
 def sweep(
     file: Positional[Path], out: Path, workers: int | None = None, scheduler: str | None = None
 ) -> None:
@@ -170,6 +198,7 @@ def benchmark(
     tasks: tuple[str, ...] = (),
     seeds: Count = 10,
     steps: Count | None = None,
+    episodes: Count | None = None,
     baselines: Annotated[bool, FlagCreatePairsOff] = False,
     out: Path = Path("results/benchmark"),
     workers: int | None = None,
@@ -189,6 +218,7 @@ def benchmark(
         tasks: Keeps the tasks with these names.
         seeds: The runs of each agent on each task.
         steps: For a quick trial, the steps of every run in place of each task's own budget.
+        episodes: Where a score is not exact, its episodes. By default enough for a precise one.
         baselines: Show the published baselines too, without training them again.
         out: The folder for the runs, tables and figures.
         workers: The local processes to use. By default one for each core.
@@ -212,6 +242,7 @@ def benchmark(
         tasks=tasks or None,
         seeds=seeds,
         steps=steps,
+        episodes=episodes,
         baselines=baselines,
         workers=workers,
         scheduler=scheduler,
