@@ -12,7 +12,7 @@ from committed_gym.formats.array_writer import Arrays, write_arrays
 from committed_gym.formats.arrays import Outcome, Table, read_arrays, read_table
 from committed_gym.formats.dynamics import Outcomes, Step, read_dynamics
 from committed_gym.formats.maze import read_maze
-from committed_gym.formats.model_data import ModelData
+from committed_gym.formats.model_copies import ModelCopies
 from committed_gym.formats.pomdp import read_pomdp
 from committed_gym.formats.pomdp_writer import pomdp_lines
 from committed_gym.formats.pomdpx import read_pomdpx
@@ -24,7 +24,7 @@ from committed_gym.utils.limits import DEFAULT_HORIZON, MAX_HORIZON, MAX_STATES
 __all__ = ["DEFAULT_HORIZON", "MAX_HORIZON", "MAX_STATES", "Model", "Outcome", "Outcomes"]
 
 
-class Model(ModelData):
+class Model(ModelCopies):
     """An episodic MDP whose hidden states the agent sees only through features (EVM section 2).
 
     `Model.from_dynamics` and `Model.from_arrays` are the usual ways to make one. Under a noisy

@@ -25,6 +25,7 @@ from committed_gym.analysis.properties.verdicts import (
     realizable,
 )
 from committed_gym.analysis.solvers.clock import Clock, OutOfTimeError
+from committed_gym.analysis.solvers.phases import edges_of
 from committed_gym.analysis.solvers.tolerance import below
 from committed_gym.analysis.solvers.values import mdp_value, uniform_policy
 from committed_gym.model import Model
@@ -260,4 +261,4 @@ def _find_verdicts(verdicts: dict[str, Verdict], model: Model, clock: Clock, stu
 
 
 def _has_time(model: Model, clock: Clock) -> bool:
-    return clock.left > _SETTING_UP * model.underlying.n_expanded
+    return clock.left > _SETTING_UP * edges_of(model)

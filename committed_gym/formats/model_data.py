@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import hashlib
 import reprlib
@@ -13,17 +12,21 @@ from typing import Any, Self, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike
 
+from committed_gym.formats.fingerprint import Columns, listed_columns, stored_columns
 from committed_gym.formats.legal import by_feature, by_state
 from committed_gym.formats.transitions import Transitions, indices, read_transitions
-from committed_gym.formats.underlying import Underlying, plain
+from committed_gym.formats.underlying import Underlying, plain, regrouped
 from committed_gym.utils import checks
 from committed_gym.utils.checks import Bools, Floats, Ints
 from committed_gym.utils.indexing import expand, offsets_of, sums_by
 from committed_gym.utils.limits import DEFAULT_HORIZON, MAX_HORIZON, MAX_STATES, MAX_TRANSITIONS
 from committed_gym.utils.sampling import Sampler
 
-_DETAILS = ("start", "features", "discount", "n_features", "default_horizon", "positions")
-_NAMES = ("feature_names", "action_names")
+#: The attributes that are also arguments, besides the transitions.
+DETAILS = (
+    *("start", "features", "discount", "n_features", "default_horizon", "positions"),
+    *("feature_names", "action_names"),
+)
 
 
 class ModelData:
@@ -76,7 +79,7 @@ class ModelData:
                 self.n_states, *(underlying.expanded() if underlying else given)
             )
             mask = None if legal is None else by_state(legal, self.features, self.n_features, moves)
-            underlying = _regrouped(plain(moves, self.n_states, mask), underlying)
+            underlying = regrouped(plain(moves, self.n_states, mask), underlying)
         self._set(underlying=underlying, n_actions=underlying.n_actions)
         self._label(positions, state_names, feature_names, action_names)
         if self.has_illegal_actions:
@@ -99,73 +102,6 @@ class ModelData:
             )
         sums = sums_by(own.state_of, vector, own.n_states)
         return dict(zip(self.states, sums.tolist(), strict=True))
-
-    def replace(self, **changes: Any) -> Self:
-        """A copy with some attributes changed.
-
-        Args:
-            **changes: Such as `discount=0.9`. New `features` drop the old count and names.
-
-        Returns:
-            The new model.
-        """
-        own, arguments = self.underlying, {name: getattr(self, name) for name in _DETAILS + _NAMES}
-        if "features" in changes:
-            arguments |= {"n_features": 0, "feature_names": None}
-        if not changes.keys() & {*Transitions._fields, "legal"}:
-            own = own.named(None) if "state_names" in changes else own
-            arguments["positions"] = None
-            arguments |= changes
-            made = type(self)(**arguments, underlying=own.copied())
-            if "positions" not in changes:
-                made._set(positions=self.positions)
-            if "state_names" not in changes and not own.is_plain:  # they name the old observations
-                made._set(
-                    _hidden_names=self.state_names if "features" in changes else self._hidden_names
-                )
-            return made
-        arguments |= self._expanded._asdict() | {"state_names": self.state_names} | changes
-        resized = np.size(arguments["features"]) != self.n_states
-        if self.has_illegal_actions and "legal" not in changes:
-            if "features" in changes and not resized:
-                shown = {
-                    key: changes.pop(key)
-                    for key in ("features", "n_features", "feature_names")
-                    if key in changes
-                }
-                return self.replace(**changes).replace(**shown)
-            arguments["legal"] = self.legal
-        made = type(self)(**arguments)
-        if not resized and "state_names" not in changes:
-            made._set(underlying=_regrouped(made.underlying, own))
-        return made
-
-    def with_states(self, state_of: Ints, states: Sequence[Hashable]) -> Self:
-        """This model, told which of `states` stands behind each of its hidden states."""
-        made = copy.copy(self)
-        made._set(underlying=self.underlying.grouped(state_of, states))
-        return made
-
-    def starting_from(self, beliefs: Any) -> Self:
-        """This problem from one of some beliefs, which a new first observation names.
-
-        `beliefs` is a sparse matrix with a row over `states` for each. All are equally likely.
-        """
-        entries, count = beliefs.tocoo(), beliefs.shape[0]
-        return type(self)(
-            underlying=self.underlying.with_hidden_states(entries.col),
-            start=np.append(np.zeros(self.n_states), entries.data / count),
-            features=np.append(self.features, self.n_features + entries.row),
-            discount=self.discount,
-        )
-
-    def fully_observed(self) -> Self:
-        """Show the state.
-
-        Returns:
-            The twin of this model in which each state is its own feature.
-        """
-        return self.replace(features=np.arange(self.n_states), feature_names=self.state_names)
 
     def name(self, kind: str, index: SupportsIndex) -> str:
         """What a state, a feature or an action is called.
@@ -300,16 +236,19 @@ class ModelData:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the decision problem, without names, positions or the default horizon."""
-        digest = hashlib.sha256(repr((self.n_states, self.n_actions, self.discount)).encode())
+        listed = self.underlying.is_plain or self.underlying.n_expanded <= MAX_TRANSITIONS
+        return self._hash(listed_columns if listed else stored_columns)
+
+    @cached_property
+    def cache_key(self) -> str:
+        """Tells models apart as `fingerprint` does, but never multiplies T and O out."""
         own = self.underlying
-        if own.is_plain or own.n_expanded <= MAX_TRANSITIONS:
-            moves, more = own.expanded(), []
-        else:  # too many to list
-            moves, more = own.transitions, [own.state_of, *(own.sensor or ())]
-        for array in (moves.rows(self.n_actions), moves.next_state, self.observations):
-            digest.update(array.astype("<i8").tobytes())
-        for values in (moves.probability, moves.reward, self.start, *more):
-            digest.update(values.astype("<f8").tobytes())
+        return self.fingerprint if own.is_plain else f"{self._hash(stored_columns)} {own.copies}"
+
+    def _hash(self, columns: Columns) -> str:
+        digest = hashlib.sha256(repr((self.n_states, self.n_actions, self.discount)).encode())
+        for part in columns(self.underlying, self.observations, self.start):
+            digest.update(part)
         if self.has_illegal_actions:
             digest.update(self.legal.tobytes())
         return digest.hexdigest()
@@ -324,7 +263,7 @@ class ModelData:
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        kept = (*_DETAILS, *_NAMES, "n_actions", "underlying", "_hidden_names")
+        kept = (*DETAILS, "n_actions", "underlying", "_hidden_names")
         return {name: value for name, value in vars(self).items() if name in kept}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -358,15 +297,6 @@ class ModelData:
                     f"states, got {reprlib.repr(positions.tolist())}"
                 )
         self._set(positions=positions)
-
-
-def _regrouped(made: Underlying, source: Underlying | None) -> Underlying:
-    """A plain problem with the states of its `source`, if they still describe it."""
-    if source is None:
-        return made
-    if source.is_plain:
-        return dataclasses.replace(made, values=source.values, given_names=source.given_names)
-    return made.grouped(source.state_of, source.states)
 
 
 def _names(kind: str, names: Sequence[Any] | None, count: int) -> tuple[str, ...] | None:

@@ -102,6 +102,7 @@ def _distributions(file: PomdpFile, key: str) -> tuple[tuple[Ints, ...], Floats]
 def _require_one_sensor(file: PomdpFile, sensor: tuple[Ints, ...], probabilities: Floats) -> None:
     table = file.tables["o"]
     first = table.values_at(table.place(np.zeros_like(sensor[0]), *sensor[1:]))
-    if (differs := np.abs(first - probabilities) > 3 * checks.SUM_TOLERANCE).any():
+    differs = np.abs(first - probabilities) > 3 * checks.SUM_TOLERANCE
+    if (differs := differs & (file.start[sensor[1]] > 0)).any():
         line = table.lines_at(table.place(*sensor))[differs.argmax()]
         file.fail(int(line), NO_FIRST_OBSERVATION)

@@ -62,16 +62,19 @@ def read_transitions(
 def normalised(moves: Transitions, end: int, n_actions: int) -> Transitions:
     """Sorted, with equal ones merged and each row normalised. No next state is past `end`."""
     row, probability = moves.rows(n_actions), moves.probability
-    order = np.lexsort((moves.reward, row * (end + 1) + moves.next_state))
+    order = np.argsort(key := row * (end + 1) + moves.next_state, kind="stable")
+    if ((np.diff(key[order]) == 0) & (np.diff(moves.reward[order]) < 0)).any():
+        order = np.lexsort((moves.reward, key))  # which is several times slower
     order = order[probability[order] > 0]
     row, next_state, reward = row[order], moves.next_state[order], moves.reward[order]
     first = np.ones(len(order), dtype=bool)
     first[1:] = (np.diff(row) != 0) | (np.diff(next_state) != 0) | (reward[1:] != reward[:-1])
     merged, row = np.add.reduceat(probability[order], np.flatnonzero(first)), row[first]
+    group = row - row[:1]
     return Transitions(
         state=row // n_actions,
         action=row % n_actions,
-        probability=merged / np.bincount(row, merged)[row],
+        probability=merged / np.bincount(group, merged)[group],
         next_state=next_state[first],
         reward=reward[first] + 0.0,  # -0.0 would change the fingerprint
     )

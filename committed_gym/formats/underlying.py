@@ -24,7 +24,7 @@ from committed_gym.formats.legal import filled
 from committed_gym.formats.transitions import Transitions, check_rows, normalised
 from committed_gym.utils import checks
 from committed_gym.utils.checks import Bools, Floats, Ints
-from committed_gym.utils.indexing import expand, offsets_of, sums_by
+from committed_gym.utils.indexing import expand, listable, offsets_of, pieces, sums_by
 
 
 class Sensor(NamedTuple):
@@ -80,16 +80,23 @@ class Underlying:
     @cached_property
     def joint(self) -> Transitions:
         """The transitions from the states into the hidden states."""
-        joint, sensor = self.transitions, self.sensor
-        if sensor is not None:
-            rows = joint.next_state
-            edge, entry = expand(sensor.offsets[rows], sensor.offsets[rows + 1])
-            joint = joint.take(edge)
-            probability = joint.probability * sensor.probability[entry]
-            joint = joint._replace(probability=probability, next_state=sensor.hidden[entry])
-            for _ in range(1 + self.copies):
-                joint = normalised(joint, len(self.state_of), self.n_actions)
-        return joint.frozen()
+        if self.sensor is None:
+            return self.transitions.frozen()
+        size, filled_to = listable(int(self.joint_counts.sum())), 0
+        joint = Transitions._make(np.empty(size, column.dtype) for column in self.transitions)
+        for states in pieces(self.joint_counts):
+            part = self._sensed(self.moves_of(states, states))
+            for column, values in zip(joint, part, strict=True):
+                column[filled_to : filled_to + len(values)] = values
+            filled_to += len(part.state)
+        return Transitions._make(column[:filled_to] for column in joint).frozen()
+
+    @cached_property
+    def joint_counts(self) -> Ints:
+        """How many transitions of `joint` each state has, counted before equal ones are merged."""
+        moves = self.transitions
+        counts = None if self.sensor is None else np.diff(self.sensor.offsets)[moves.next_state]
+        return sums_by(moves.state, counts, self.n_states).astype(np.int64)
 
     @cached_property
     def joint_offsets(self) -> Ints:
@@ -112,17 +119,43 @@ class Underlying:
     @cached_property
     def n_expanded(self) -> int:
         """How many transitions `expanded` has, counted before equal ones are merged."""
-        moves = self.transitions
-        counts = None if self.sensor is None else np.diff(self.sensor.offsets)[moves.next_state]
-        return int(sums_by(moves.state, counts, self.n_states)[self.state_of].sum())
+        return int(self.joint_counts[self.state_of].sum())
 
-    def expanded(self) -> Transitions:
-        """The transitions from the hidden states."""
+    def expanded(self, hidden: Ints | None = None) -> Transitions:
+        """The transitions from all hidden states, or from some."""
+        if hidden is not None:
+            return self._sensed(self.moves_of(self.state_of[hidden], hidden))
         if self.is_plain:
             return self.joint
-        bounds = self.joint_offsets[:: self.n_actions]
-        hidden, edge = expand(bounds[self.state_of], bounds[self.state_of + 1])
-        return self.joint.take(edge)._replace(state=hidden).frozen()
+        every = np.arange(len(self.state_of))
+        return self.multiplied.moves_of(self.state_of, every).frozen()
+
+    def moves_of(self, states: Ints, numbers: Ints) -> Transitions:
+        """The `transitions` from some states, with `numbers` in the place of those."""
+        source, edge = expand(self.bounds[states], self.bounds[states + 1])
+        return self.transitions.take(edge)._replace(state=numbers[source])
+
+    @cached_property
+    def bounds(self) -> Ints:
+        """Where the `transitions` of each state begin."""
+        return offsets_of(self.transitions.state, self.n_states)
+
+    @cached_property
+    def multiplied(self) -> Underlying:
+        """The same problem with `joint` for its transitions, and no table for its sensor."""
+        return dataclasses.replace(self, transitions=self.joint, sensor=None, copies=0)
+
+    def _sensed(self, moves: Transitions) -> Transitions:
+        """Whole rows of `transitions`, multiplied by the sensor."""
+        if (sensor := self.sensor) is None:
+            return moves
+        edge, entry = expand(sensor.offsets[moves.next_state], sensor.offsets[moves.next_state + 1])
+        joint = moves.take(edge)
+        probability = joint.probability * sensor.probability[entry]
+        joint = joint._replace(probability=probability, next_state=sensor.hidden[entry])
+        for _ in range(1 + self.copies):
+            joint = normalised(joint, len(self.state_of), self.n_actions)
+        return joint
 
     def copied(self) -> Underlying:
         """The same problem, for a copy of its model."""
@@ -138,12 +171,10 @@ class Underlying:
     def grouped(self, state_of: Ints, values: Sequence[Hashable]) -> Underlying:
         """This plain problem with `values` as its states, if those in each group act alike."""
         kept, first = np.unique(state_of, return_index=True)
-        bounds = self.joint_offsets[:: self.n_actions]
-        state, edge = expand(bounds[first], bounds[first + 1])
         grouped = Underlying(
             n_states=len(kept),
             n_actions=self.n_actions,
-            transitions=self.joint.take(edge)._replace(state=state),
+            transitions=self.moves_of(first, np.arange(len(first))),
             state_of=kept.searchsorted(state_of),
             legal=None if self.legal is None else self.legal[first],
             values=[values[state] for state in kept.tolist()],
@@ -243,3 +274,12 @@ def plain(moves: Transitions, n_states: int, legal: Bools | None = None) -> Unde
     check_rows(moves, n_states, n_actions)
     moves = normalised(moves, n_states, n_actions)
     return Underlying(n_states, n_actions, moves, np.arange(n_states), legal=legal)
+
+
+def regrouped(made: Underlying, source: Underlying | None) -> Underlying:
+    """A plain problem with the states of its `source`, if they still describe it."""
+    if source is None:
+        return made
+    if source.is_plain:
+        return dataclasses.replace(made, values=source.values, given_names=source.given_names)
+    return made.grouped(source.state_of, source.states)

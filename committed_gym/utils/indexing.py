@@ -1,12 +1,15 @@
 """Ragged arrays, stored flat beside the offsets at which their groups begin."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from committed_gym.utils.checks import Floats, Ints
 from committed_gym.utils.limits import MAX_TRANSITIONS
+
+#: Work on so many entries at a time needs little memory, and stays in the cache.
+PIECE = 200_000
 
 
 def offsets_of(groups: Ints, count: int) -> Ints:
@@ -24,11 +27,24 @@ def groups_of(offsets: Ints) -> Ints:
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
+def listable(count: int) -> int:
+    """`count`, if so many transitions may be listed."""
+    if count > MAX_TRANSITIONS:
+        raise ValueError(f"this needs {count:,} transitions, past the limit of {MAX_TRANSITIONS:,}")
+    return count
+
+
+def pieces(counts: Any) -> Iterator[Ints]:
+    """The indices of groups with these counts, in runs that each hold about `PIECE` entries."""
+    ends = np.cumsum(counts)
+    cuts = ends.searchsorted(np.arange(PIECE, ends[-1], PIECE)) + 1
+    return filter(len, np.split(np.arange(len(ends)), cuts))
+
+
 def expand(low: Ints, high: Ints) -> tuple[Ints, Ints]:
     """Each index from `low[i]` up to `high[i]`, for every i: returns the i and the index."""
     counts = high - low
-    if (total := int(counts.sum())) > MAX_TRANSITIONS:
-        raise ValueError(f"this needs {total:,} transitions, past the limit of {MAX_TRANSITIONS:,}")
+    total = listable(int(counts.sum()))
     source = np.repeat(np.arange(len(low)), counts)
     return source, np.arange(total) + (low + counts - counts.cumsum())[source]
 

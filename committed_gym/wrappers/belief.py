@@ -15,6 +15,8 @@ from committed_gym.wrappers.common import Layer, Step
 
 # About how many transitions a filter keeps sorted for its next steps.
 _MOST_KEPT = 20_000_000
+# T and O are applied in turn where their product has so many times more entries, and this many.
+_SAVING, _MANY = 4, 100_000
 # In place of the last observation, while the belief is the start that was given.
 _GIVEN = -1
 
@@ -25,6 +27,18 @@ class _Moves(NamedTuple):
     source: Ints
     target: Ints
     probability: Floats
+
+
+class _Step(NamedTuple):
+    """What an action does to a belief.
+
+    Attributes:
+        predict: T, into the sensor's rows. It is None where `observe` has T and O multiplied out.
+        observe: For each next observation, the moves into the states that show it.
+    """
+
+    predict: _Moves | None
+    observe: dict[int, _Moves]
 
 
 class Filter:
@@ -45,7 +59,8 @@ class Filter:
         self._order = np.argsort(model.observations, kind="stable")
         self._first = offsets_of(model.observations, model.n_features + 1)
         self._place = np.argsort(self._order) - self._first[model.observations]
-        self._moves: dict[tuple[int, int], dict[int, _Moves]] = {}
+        self._steps: dict[tuple[int, int], _Step] = {}
+        self._alike: dict[tuple[bytes, int], _Step] = {}
         self.reset()
 
     def reset(self) -> None:
@@ -65,13 +80,16 @@ class Filter:
         if self.feature is None:
             ended = feature == model.n_features
             probabilities = np.zeros(1) if ended else model.start[self._states(feature)]
-        elif (moves := self._moves_of(self.feature, action).get(feature)) is None:
-            probabilities = np.zeros(1)
         else:
-            size = self._first[feature + 1] - self._first[feature]
-            probabilities = sums_by(
-                moves.target, self._probabilities[moves.source] * moves.probability, size
-            )
+            (predict, observe), before = self._step(self.feature, action), self._probabilities
+            if predict is not None:
+                before = sums_by(predict.target, before[predict.source] * predict.probability)
+            probabilities = np.zeros(1)
+            if (moves := observe.get(feature)) is not None:
+                size = self._first[feature + 1] - self._first[feature]
+                probabilities = sums_by(
+                    moves.target, before[moves.source] * moves.probability, size
+                )
         if not (total := probabilities.sum()) > 0:
             raise ValueError(self._impossible(action, feature))
         self.feature, self._probabilities = feature, probabilities / total
@@ -116,24 +134,42 @@ class Filter:
     def _states(self, feature: int) -> Ints:
         return self._order[self._first[feature] : self._first[feature + 1]]
 
-    def _moves_of(self, feature: int, action: int) -> dict[int, _Moves]:
-        model = self.model
-        if feature == model.n_features:
+    def _step(self, feature: int, action: int) -> _Step:
+        if feature == self.model.n_features:
             raise ValueError("the episode has ended: call reset() before the next observation")
-        if (feature, action) not in self._moves:
-            own = model.underlying
-            rows = self._own_states(feature) * model.n_actions + action
+        if (feature, action) not in self._steps:
+            # Features that the same states show have the same steps.
+            states = self._own_states(feature)
+            if (key := (states.tobytes(), action)) not in self._alike:
+                self._alike[key] = self._new_step(states, action)
+            self._steps[feature, action] = self._alike[key]
+        return self._steps[feature, action]
+
+    def _new_step(self, states: Ints, action: int) -> _Step:
+        own, predict = self.model.underlying, None
+        joint, sensor = own.joint_counts.sum(), own.sensor
+        if sensor is not None and joint > max(_MANY, _SAVING * len(own.transitions.state)):
+            moves = own.moves_of(states, np.arange(len(states)))
+            moves = moves.take(np.flatnonzero(moves.action == action))
+            rows, row = np.unique(moves.next_state, return_inverse=True)
+            probability = moves.probability / sums_by(moves.state, moves.probability)[moves.state]
+            predict = _Moves(moves.state, row, probability)
+            source, entry = expand(sensor.offsets[rows], sensor.offsets[rows + 1])
+            target, probability = sensor.hidden[entry], sensor.probability[entry]
+        else:
+            rows = states * own.n_actions + action
             source, edge = expand(own.joint_offsets[rows], own.joint_offsets[rows + 1])
             target, probability = own.joint.next_state[edge], own.joint.probability[edge]
-            if len(self._moves) * len(edge) > _MOST_KEPT:
-                self._moves.clear()
-            order = np.argsort(model.observations[target], kind="stable")
-            shown, begins = np.unique(model.observations[target[order]], return_index=True)
-            self._moves[feature, action] = {
-                seen: _Moves(source[part], self._place[target[part]], probability[part])
-                for seen, part in zip(shown.tolist(), np.split(order, begins[1:]), strict=True)
-            }
-        return self._moves[feature, action]
+        if len(self._alike) * (len(source) + len(predict.source if predict else ())) > _MOST_KEPT:
+            self._steps.clear()
+            self._alike.clear()
+        order = np.argsort(seen := self.model.observations[target], kind="stable")
+        shown, begins = np.unique(seen[order], return_index=True)
+        observe = {
+            feature: _Moves(source[part], self._place[target[part]], probability[part])
+            for feature, part in zip(shown.tolist(), np.split(order, begins[1:]), strict=True)
+        }
+        return _Step(predict, observe)
 
     def _checked(self, observation: Any) -> int:
         try:

@@ -4,16 +4,18 @@ import contextlib
 import reprlib
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from committed_gym.formats.legal import by_feature, stand_ins
+from committed_gym.formats.underlying import Underlying
 from committed_gym.model import MAX_STATES, Model
 from committed_gym.utils.checks import Bools, Ints
 from committed_gym.utils.numbering import MAX_NUMBERED
 from committed_gym.utils.purity import Repeats, differ, impure
+from committed_gym.wrappers.products import product
 
 Start: TypeAlias = Callable[[Any], Hashable]
 Update: TypeAlias = Callable[[Any, Any, Any], Hashable]
@@ -139,25 +141,75 @@ def tabulate_model(
 ) -> MemoryTable:
     """The table of the memories that can occur in a model, and the model of (state, memory)."""
     explorer = _Explorer(start, update, range(model.n_features), range(model.n_actions))
-    shown = model.observations.tolist()
-    # A memory takes in the action that was really taken, which for an illegal one is another.
-    masked = model.has_illegal_actions
-    taken = (
-        stand_ins(model.legal)[model.features[model.state], model.action]
-        if masked
-        else model.action
-    )
-    spans = list(pairwise(model.offsets[:: model.n_actions].tolist()))
-    edges = list(zip(taken.tolist(), model.next_state.tolist(), strict=True))
+    own, shown = model.underlying.multiplied, model.observations.tolist()
     starts = np.flatnonzero(model.start).tolist()
     first = explorer.begin(shown[state] for state in starts)
-    pairs = [(state, first[shown[state]]) for state in starts]
+    begun = [(state, first[shown[state]]) for state in starts]
+    pairs, sources, targets = _pairs(explorer, own, shown, begun)
+    rank, values, first, moves = explorer.finish(first, model.n_features)
+
+    states, memories = np.array(pairs).T
+    memories = np.array(rank)[memories]
+    legal = _legal(model, states, memories, values) if model.has_illegal_actions else None
+    if legal is not None:
+        moves = [[row[a] for a in own] for row, own in zip(moves, stand_ins(legal), strict=True)]
+    order = np.lexsort((memories, states))
+    place = np.append(np.argsort(order), len(pairs))  # -1 is the terminal state
+    # A state of the product is a pair of one of the user's states and a memory.
+    keys, state_of = np.unique(own.state_of[states] * len(values) + memories, return_inverse=True)
+    state, memory = np.divmod(keys, len(values))
+    transitions = own.moves_of(own.state_of[states[sources]], state_of[sources])
+    made = Underlying(
+        len(keys),
+        model.n_actions,
+        transitions._replace(next_state=place[targets]),
+        state_of[order],
+        legal=None if own.legal is None else own.legal[state],
+        values=[
+            (model.states[s], values[m])
+            for s, m in zip(state.tolist(), memory.tolist(), strict=True)
+        ],
+    )
+    joined = product(
+        model,
+        made,
+        None if model.positions is None else model.positions[states[order]],
+        start=np.where(order < len(starts), model.start[states[order]], 0),
+        features=memories[order],
+        feature_names=name and [name(model, value) for value in values],
+        action_names=model.action_names,
+    )
+    return MemoryTable(values, first, moves, joined)
+
+
+def _pairs(
+    explorer: _Explorer, own: Underlying, shown: list[int], pairs: list[tuple[int, int]]
+) -> tuple[list[tuple[int, int]], list[int], list[int]]:
+    """The pairs of a hidden state and a memory that some first `pairs` can lead to.
+
+    Pairs that differ only in what they show go on alike, so only the first of them is followed.
+    Also returns those that were, and the pair that each of their transitions enters, or -1.
+    """
+    joint, bounds, state_of = own.transitions, own.bounds.tolist(), own.state_of.tolist()
+    # A memory takes in the action that was really taken, which for an illegal one is another.
+    taken = joint.action if own.legal is None else stand_ins(own.legal)[joint.state, joint.action]
+    counts, terminal = np.diff(own.bounds)[own.state_of].tolist(), len(state_of)
     found = {pair: index for index, pair in enumerate(pairs)}
+    size = sum(counts[hidden] for hidden, _ in pairs)
+    edges: dict[int, list[tuple[int, int]]] = {}
+    followed: dict[tuple[int, int], int] = {}
     targets: list[int] = []
-    terminal = model.terminal
-    for state, memory in pairs:
-        low, high = spans[state]
-        for action, next_state in edges[low:high]:
+    for source, (hidden, memory) in enumerate(pairs):
+        _limit(size, MAX_UPDATES, "transitions")
+        _limit(len(pairs), MAX_STATES, "states")
+        if followed.setdefault((state := state_of[hidden], memory), source) != source:
+            continue
+        if state not in edges:
+            span = slice(bounds[state], bounds[state + 1])
+            edges[state] = [
+                *zip(taken[span].tolist(), joint.next_state[span].tolist(), strict=True)
+            ]
+        for action, next_state in edges[state]:
             if next_state == terminal:
                 targets.append(-1)
                 continue
@@ -165,41 +217,8 @@ def tabulate_model(
             targets.append(index := found.setdefault(pair, len(pairs)))
             if index == len(pairs):
                 pairs.append(pair)
-        _limit(len(targets), MAX_UPDATES, "transitions")
-        _limit(len(pairs), MAX_STATES, "states")
-    rank, values, first, moves = explorer.finish(first, model.n_features)
-
-    states, memories = np.array(pairs).T
-    memories = np.array(rank)[memories]
-    legal = _legal(model, states, memories, values) if masked else None
-    if legal is not None:
-        moves = [[row[a] for a in own] for row, own in zip(moves, stand_ins(legal), strict=True)]
-    order = np.lexsort((memories, states))
-    place = np.append(np.argsort(order), len(pairs))  # -1 is the terminal state
-    source, edge = model.transitions_of(states * model.n_actions, model.n_actions)
-    product = Model(
-        state=place[source],
-        action=model.action[edge],
-        probability=model.probability[edge],
-        next_state=place[targets],
-        reward=model.reward[edge],
-        start=np.where(order < len(starts), model.start[states[order]], 0),
-        features=memories[order],
-        discount=model.discount,
-        default_horizon=model.default_horizon,
-        legal=legal,
-        positions=None if model.positions is None else model.positions[states[order]],
-        feature_names=name and [name(model, value) for value in values],
-        action_names=model.action_names,
-    )
-    own, state_of = np.unique(
-        model.underlying.state_of[states[order]] * len(values) + memories[order],
-        return_inverse=True,
-    )
-    labels = [
-        (model.states[pair // len(values)], values[pair % len(values)]) for pair in own.tolist()
-    ]
-    return MemoryTable(values, first, moves, product.with_states(state_of, labels))
+                size += counts[next_state]
+    return pairs, list(followed.values()), targets
 
 
 def _legal(model: Model, states: Ints, memories: Ints, values: Sequence[Hashable]) -> Bools:

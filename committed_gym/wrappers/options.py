@@ -1,5 +1,6 @@
 """Actions that are drawn at random."""
 
+import dataclasses
 from bisect import bisect_right
 from typing import Any
 
@@ -12,7 +13,9 @@ from committed_gym.model import Model
 from committed_gym.task import Env, model_of, terminal_of, understood
 from committed_gym.utils import checks
 from committed_gym.utils.checks import Bools, Floats, action_index
+from committed_gym.utils.indexing import expand, offsets_of
 from committed_gym.wrappers.common import Step, actions_of
+from committed_gym.wrappers.products import product, source_of
 from committed_gym.wrappers.remasking import Remasking
 
 
@@ -68,18 +71,24 @@ class Options(Remasking, gym.ActionWrapper[Any, Any, Any]):
 def _with_options(model: Model, options: Floats) -> Model:
     """The model whose action i is a draw from the distribution `options[i]`."""
     option, action = np.nonzero(options)
-    rows = np.arange(model.n_states)[:, None] * model.n_actions + action
-    source, edge = model.transitions_of(rows.ravel())
-    part = source % len(option)
-    return model.replace(
-        state=model.state[edge],
-        action=option[part],
-        probability=model.probability[edge] * options[option, action][part],
-        next_state=model.next_state[edge],
-        reward=model.reward[edge],
-        action_names=None,
-        legal=_legal(model, options) if model.has_illegal_actions else None,
+    own = source_of(model, 1)
+    row = own.transitions.rows(model.n_actions)
+    order, offsets = np.argsort(row, kind="stable"), offsets_of(row, own.n_states * own.n_actions)
+    rows = (np.arange(own.n_states)[:, None] * model.n_actions + action).ravel()
+    source, edge = expand(offsets[rows], offsets[rows + 1])
+    moves, part = own.transitions.take(order[edge]), source % len(option)
+    probability = moves.probability * options[option, action][part]
+    if model.has_illegal_actions:
+        _require_an_option(model, options)
+    made = dataclasses.replace(
+        own,
+        n_actions=len(options),
+        transitions=moves._replace(action=option[part], probability=probability),
+        legal=None if own.legal is None else _allowed(own.legal, options > 0),
+        values=own.values if own.is_plain else own.states,
     )
+    kept = "start", "features", "n_features", "feature_names"
+    return product(model, made, model.positions, **{name: getattr(model, name) for name in kept})
 
 
 def _allowed(legal: Bools, draws: Bools) -> Bools:
@@ -87,11 +96,9 @@ def _allowed(legal: Bools, draws: Bools) -> Bools:
     return np.asarray(~(~legal @ draws.T))
 
 
-def _legal(model: Model, options: Floats) -> Bools:
-    legal = _allowed(model.legal, options > 0)
-    if not (some := legal.any(axis=1)).all():
+def _require_an_option(model: Model, options: Floats) -> None:
+    if not (some := _allowed(model.legal, options > 0).any(axis=1)).all():
         raise ValueError(
             f"no option is legal on the observation {model.name('feature', some.argmin())}. An "
             "option is legal only where all its actions are"
         )
-    return legal

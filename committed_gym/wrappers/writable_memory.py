@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Discrete
 
+from committed_gym.formats.underlying import Sensor, Underlying
 from committed_gym.model import MAX_STATES, Model
 from committed_gym.task import Env, model_of, understood
 from committed_gym.utils import checks
-from committed_gym.utils.checks import Bools, action_index
+from committed_gym.utils.checks import Bools, Ints, action_index
 from committed_gym.utils.limits import MAX_TRANSITIONS
 from committed_gym.wrappers.common import Step, actions_of, observations_of
 from committed_gym.wrappers.discretize import indexed
+from committed_gym.wrappers.products import product, source_of
 from committed_gym.wrappers.remasking import Remasking
 
 
@@ -75,25 +77,44 @@ class WritableMemory(Remasking):
 
 
 def _product(model: Model, size: int) -> Model:
-    """The model whose state is `memory * states + state`."""
-    states, actions = model.n_states, model.n_actions
-    checks.whole("size × states", size * states, 1, MAX_STATES)
-    checks.whole("size² × transitions", size**2 * len(model.row), 1, MAX_TRANSITIONS)
-    memory, written, edge = np.indices((size, size, len(model.row))).reshape(3, -1)
-    target, memories = model.next_state[edge], range(size)
-    product = Model(
-        state=memory * states + model.state[edge],
-        action=written * actions + model.action[edge],
-        probability=model.probability[edge],
-        next_state=np.where(target == states, size * states, written * states + target),
-        reward=model.reward[edge],
-        start=np.append(model.start, np.zeros((size - 1) * states)),
+    """The model whose hidden state is `memory * hidden states + hidden state`."""
+    hidden, actions, memories = model.n_states, model.n_actions, range(size)
+    checks.whole("size × states", size * hidden, 1, MAX_STATES)
+    own = source_of(model, size**2)
+    count, sensor = len(own.transitions.state), own.sensor
+    checks.whole("size² × transitions", size**2 * count, 1, MAX_TRANSITIONS)
+    memory, written, edge = np.indices((size, size, count)).reshape(3, -1)
+    moves = own.transitions.take(edge)
+
+    def with_memory(memory: Ints, target: Ints) -> Ints:
+        return np.where(target == hidden, size * hidden, memory * hidden + target)
+
+    if sensor is None:
+        target = with_memory(written, moves.next_state)
+    else:  # each memory has its copy of the sensor's rows
+        target = written * (len(sensor.offsets) - 1) + moves.next_state
+        sensor = Sensor(
+            np.append(0, np.tile(np.diff(sensor.offsets), size).cumsum()),
+            with_memory(np.arange(size)[:, None], sensor.hidden).ravel(),
+            np.tile(sensor.probability, size),
+        )
+    state, action = memory * own.n_states + moves.state, written * actions + moves.action
+    made = Underlying(
+        size * own.n_states,
+        size * actions,
+        moves._replace(state=state, action=action, next_state=target),
+        (np.arange(size)[:, None] * own.n_states + own.state_of).ravel(),
+        sensor,
+        None if own.legal is None else np.tile(own.legal, (size, size)),
+        [(state, m) for m in memories for state in model.states],
+    )
+    return product(
+        model,
+        made,
+        None if model.positions is None else np.tile(model.positions, (size, 1)),
+        start=np.append(model.start, np.zeros((size - 1) * hidden)),
         features=(np.arange(size)[:, None] * model.n_features + model.features).ravel(),
-        discount=model.discount,
         n_features=size * model.n_features,
-        default_horizon=model.default_horizon,
-        legal=np.tile(model.legal, (size, size)) if model.has_illegal_actions else None,
-        positions=None if model.positions is None else np.tile(model.positions, (size, 1)),
         feature_names=[
             f"{model.name('feature', z)}, memory {m}"
             for m in memories
@@ -103,5 +124,3 @@ def _product(model: Model, size: int) -> Model:
             f"{model.name('action', u)}, write {m}" for m in memories for u in range(actions)
         ],
     )
-    own = (np.arange(size)[:, None] * len(model.states) + model.underlying.state_of).ravel()
-    return product.with_states(own, [(state, m) for m in memories for state in model.states])

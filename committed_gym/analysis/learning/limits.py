@@ -1,20 +1,24 @@
 """What Q-learning converges to under a fixed behaviour (EVM Lemma 5.2, CSBD Theorem 1)."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from committed_gym.analysis.arguments import Horizon, model_and_horizon
 from committed_gym.analysis.learning.visits import committed_visits, regular_visits, stuck_pairs
 from committed_gym.analysis.solvers.clock import Clock
+from committed_gym.analysis.solvers.phases import apart, matrices, phases_of
 from committed_gym.analysis.solvers.policy_iteration import Solver, action_values
-from committed_gym.analysis.solvers.process import labels_of, process_of
+from committed_gym.analysis.solvers.process import labels_of, mdp_process, own_rows, row_means
 from committed_gym.analysis.solvers.tolerance import tied
 from committed_gym.analysis.solvers.values import policy_table, representable
+from committed_gym.formats.transitions import Transitions
 from committed_gym.model import Model
 from committed_gym.policies.table import evenly, greedy
 from committed_gym.task import Env
 from committed_gym.utils import checks
-from committed_gym.utils.checks import Bools, Floats
+from committed_gym.utils.checks import Bools, Floats, Ints
 from committed_gym.utils.indexing import sums_by
 
 
@@ -93,11 +97,12 @@ def greedy_policy(q: ArrayLike) -> Floats:
 
 def optimal_q(model: Model) -> tuple[Floats, Floats]:
     """q* of the MDP behind a model, and each entry's value scale. Both are (states, actions)."""
-    solver = Solver(process_of(model))
+    solver, state_of = Solver(mdp_process(model)), model.underlying.state_of
     solution = solver.solve(solver.everything)
-    representable(solution.values.min())
-    q, value_scale = action_values(solver.process, solution.values), solver.value_scale(solution)
-    return q[:-1].reshape(model.n_states, -1), value_scale[:-1].reshape(model.n_states, -1)
+    representable(solution.values[state_of].min())
+    tables = action_values(solver.process, solution.values), solver.value_scale(solution)
+    q, value_scale = (table[:-1].reshape(-1, model.n_actions)[state_of] for table in tables)
+    return q, value_scale
 
 
 def feature_mdp(model: Model, visits: Floats) -> Model:
@@ -109,14 +114,14 @@ def feature_mdp(model: Model, visits: Floats) -> Model:
     totals = sums_by(labels, visits, pairs)
     shares = np.divide(visits, totals[labels], out=np.zeros(len(labels)), where=visits > 0)
     unvisited = np.flatnonzero(totals == 0)
-    feature, action = np.divmod(np.append(labels[model.row], unvisited), model.n_actions)
-    ends = np.full(len(unvisited), model.n_features)
+    moves = (_mixed if phases_of(model) == 1 else _mixed_apart)(model, shares)
+    feature, action = np.divmod(unvisited, model.n_actions)
     return Model(
-        state=feature,
-        action=action,
-        probability=np.append(shares[model.row] * model.probability, np.ones(len(ends))),
-        next_state=np.append(model.observations[model.next_state], ends),
-        reward=np.append(model.reward, np.zeros(len(ends))),
+        state=np.append(moves.state, feature),
+        action=np.append(moves.action, action),
+        probability=np.append(moves.probability, np.ones(len(unvisited))),
+        next_state=np.append(moves.next_state, np.full(len(unvisited), model.n_features)),
+        reward=np.append(moves.reward, np.zeros(len(unvisited))),
         start=sums_by(model.features, model.start, model.n_features),
         features=np.arange(model.n_features),
         discount=model.discount,
@@ -126,3 +131,34 @@ def feature_mdp(model: Model, visits: Floats) -> Model:
         feature_names=model.feature_names,
         action_names=model.action_names,
     )
+
+
+def _mixed(model: Model, shares: Floats) -> Transitions:
+    """The transitions between features, with each row weighted by its share of its pair."""
+    probability, shown = shares[model.row] * model.probability, model.observations[model.next_state]
+    return Transitions(model.features[model.state], model.action, probability, shown, model.reward)
+
+
+def _mixed_apart(model: Model, shares: Floats) -> Transitions:
+    """The same as a product of matrices. Each transition pays the mean reward of its pair."""
+    from scipy.sparse import csr_array
+
+    labels, rows = labels_of(model), own_rows(model.underlying.state_of, model.n_actions)
+    own, (moves, sensor) = apart(model)[0], matrices(model)
+    reward = _means(own.rows(model.n_actions), own.probability, own.reward)
+    reward = _means(labels, shares, reward[rows])
+    mixture = csr_array((shares, (labels, rows)), (model.legal.size, moves.shape[0]))
+    mixed = (mixture @ moves @ by_feature(model, sensor)).tocoo()
+    feature, action = np.divmod(mixed.row, model.n_actions)
+    return Transitions(feature, action, mixed.data, mixed.col, reward[mixed.row])
+
+
+def by_feature(model: Model, sensor: Any) -> Any:
+    """A sparse matrix over the hidden states and the end, summed over those that look alike."""
+    from scipy.sparse import eye_array
+
+    return sensor @ eye_array(model.n_features + 1, format="csr")[model.observations]
+
+
+def _means(row: Ints, probability: Floats, reward: Floats) -> Floats:
+    return row_means(row, probability, reward, np.ones(len(row), dtype=bool), 1.0)[1]

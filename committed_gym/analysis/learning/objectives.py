@@ -10,16 +10,17 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 from committed_gym.analysis.arguments import Horizon, model_and_horizon
-from committed_gym.analysis.learning.limits import feature_mdp, optimal_q
-from committed_gym.analysis.learning.visits import behavior_chain, reachable_states, regular_visits
-from committed_gym.analysis.solvers.chains import state_values
-from committed_gym.analysis.solvers.process import labels_of
-from committed_gym.analysis.solvers.values import policy_table, representable
+from committed_gym.analysis.learning.limits import by_feature, feature_mdp, optimal_q
+from committed_gym.analysis.learning.visits import reachable_states, regular_visits
+from committed_gym.analysis.solvers.chains import chain_of, state_values
+from committed_gym.analysis.solvers.phases import apart, matrices
+from committed_gym.analysis.solvers.process import labels_of, own_rows
+from committed_gym.analysis.solvers.values import Evaluator, policy_table, representable
 from committed_gym.model import Model
 from committed_gym.task import Env
 from committed_gym.utils import checks
-from committed_gym.utils.checks import Floats
-from committed_gym.utils.indexing import sums_by
+from committed_gym.utils.checks import Floats, Ints
+from committed_gym.utils.indexing import expand, offsets_of, pieces, ranked, sums_by
 
 
 class Objective:
@@ -79,17 +80,22 @@ def objectives(model: Env | Model, policy: ArrayLike, horizon: Horizon = "env") 
     model, horizon = model_and_horizon(model, horizon)
     table, size = policy_table(model, policy), model.n_states
     visits = regular_visits(model, table, horizon).reshape(size, -1).sum(axis=1)
-    chain = behavior_chain(model, table, model.discount)
-    values, cycling = state_values(chain, size)
+    evaluator = Evaluator(model)
+    chain = chain_of(evaluator.process, evaluator.shares(table))
+    values, cycling = state_values(chain, len(chain.stopping) - 1)
     representable(values[-1])
     if cycling.any():
         raise ValueError("this policy can go on for ever, so its objectives need a discount")
     mu = visits / visits.sum()
     mu_z = sums_by(model.features, mu, model.n_features)
-    moves = sparse.csr_array((chain.weight, chain.target, chain.offsets), (size + 1, size + 1))
+    moves = sparse.csr_array((chain.weight, chain.target, chain.offsets), (len(values),) * 2)
     shows = sparse.eye_array(model.n_features, format="csr")[model.features]  # Φᵀ
-    posterior = shows.T * np.divide(mu, mu_z[model.features], out=np.zeros(size), where=mu > 0)
-    residual, rewards, values = shows - moves[:size, :size] @ shows, chain.reward[:-1], values[:-1]
+    share = np.divide(mu, mu_z[model.features], out=np.zeros(size), where=mu > 0)
+    posterior = (shows.T * share).tocsr()  # with one row, another format would multiply to a scalar
+    following = sparse.eye_array(len(values), size) @ shows
+    for _ in range(evaluator.phases):
+        following = moves @ following
+    residual, rewards, values = shows - following.tocsr()[:size], chain.reward[:size], values[:size]
     return Objectives(
         value_error=Objective(shows, values, mu),
         value_risk=Objective(sparse.eye_array(model.n_features), posterior @ values, mu_z),
@@ -134,17 +140,40 @@ def markov_gap(model: Env | Model, behavior: ArrayLike, horizon: Horizon = "env"
     totals = sums_by(labels, visits)[labels]
     if not totals[rows].all():
         raise ValueError("Theorem 3 needs a behaviour that tries every action in every feature")
-    edges = np.flatnonzero(rows[model.row])
-    row, probability, reward = model.row[edges], model.probability[edges], model.reward[edges]
-    shown = model.observations[model.next_state[edges]]
-    outcomes = np.column_stack([labels[row], shown, reward])
-    outcome = np.unique(outcomes, axis=0, return_inverse=True)[1]
-    given_feature = sums_by(outcome, probability * visits[row] / totals[row])
-    given_state = sparse.coo_array((probability, (row, outcome))).tocsr().tocoo()
-    excess = (given_state.data - given_feature[given_state.col]).clip(0, None)
-    distance = float(sums_by(given_state.row, excess).max())
-    # After its end, an episode pays 0 for ever.
-    span = float(np.ptp(np.append(reward, 0) if (shown == model.n_features).any() else reward))
+    used = np.flatnonzero(rows)
+    distance, span = _distance(model, used, visits[used] / totals[used])
     limit = optimal_q(feature_mdp(model, visits))[0].ravel()
     gap = float(np.abs(optimal_q(model)[0].ravel() - limit[labels])[rows].max())
     return MarkovGap(distance, distance * span / (1 - model.discount) ** 2, gap)
+
+
+def _distance(model: Model, rows: Ints, shares: Floats) -> tuple[float, float]:
+    """ε over some rows, which have these shares of their pairs, and the span of their rewards."""
+    (moves, _), own = apart(model), own_rows(model.underlying.state_of, model.n_actions)[rows]
+    moves = moves.take(np.flatnonzero(np.isin(moves.rows(model.n_actions), own)))
+    # The law of the reward and the next feature, for each row of the user's states.
+    rewards, reward = np.unique(moves.reward, return_inverse=True)
+    keys, key = np.unique(moves.rows(model.n_actions) * len(rewards) + reward, return_inverse=True)
+    sensor, width = by_feature(model, matrices(model)[1]), model.n_features + 1
+    law = sparse.csr_array(
+        (moves.probability, (key, moves.next_state)), (len(keys), sensor.shape[0])
+    )
+    law = (law @ sensor).tocoo()
+    row, reward = np.divmod(keys[law.row], len(rewards))
+    outcomes, outcome = ranked(reward * width + law.col, len(rewards) * width)
+    offsets = offsets_of(row, int(own.max()) + 1)
+    low, high = offsets[own], offsets[own + 1]
+
+    labels, distance = labels_of(model)[rows], 0.0
+    order, bounds = np.argsort(labels, kind="stable"), offsets_of(labels, model.legal.size)
+    for pairs in pieces(sums_by(labels, high - low)):
+        part = order[bounds[pairs[0]] : bounds[pairs[-1] + 1]]
+        source, entry = expand(low[part], high[part])
+        cases = (labels[part] - pairs[0])[source] * len(outcomes) + outcome[entry]
+        case, given_state = ranked(cases, len(pairs) * len(outcomes))[1], law.data[entry]
+        given_feature = sums_by(case, given_state * shares[part][source])[case]
+        excess = sums_by(source, (given_state - given_feature).clip(0, None))
+        distance = float(excess.max(initial=distance))
+    # After its end, an episode pays 0 for ever.
+    ends = (law.col == model.n_features).any()
+    return distance, float(np.ptp(np.append(rewards, 0) if ends else rewards))

@@ -2,13 +2,16 @@
 
 import numpy as np
 
+from committed_gym.analysis.learning.noisy_visits import visits_by_steps
 from committed_gym.analysis.solvers.chains import chain_of, reachable, state_visits
-from committed_gym.analysis.solvers.clock import Clock
+from committed_gym.analysis.solvers.clock import Clock, check_time
 from committed_gym.analysis.solvers.horizons import visits_in_time
+from committed_gym.analysis.solvers.phases import apart, phases_of, smallest_process
 from committed_gym.analysis.solvers.process import Process, labels_of, make_process, process_of
 from committed_gym.model import Model
 from committed_gym.utils.checks import Bools, Floats, Ints
-from committed_gym.utils.indexing import sums_by
+from committed_gym.utils.indexing import offsets_of, sums_by
+from committed_gym.utils.limits import MAX_TRANSITIONS
 
 #: The most edges that counting visits within a horizon may follow.
 MAX_WORK = 4 * 10**9
@@ -20,20 +23,18 @@ class NoLimitError(ValueError):
 
 def reachable_states(model: Model) -> Bools:
     """The states to which some sequence of actions can lead."""
-    process = process_of(model, discount=1.0)
-    return reachable(process, np.ones(len(process.stopping), dtype=bool))[:-1]
-
-
-def behavior_chain(model: Model, behavior: Floats, discount: float) -> Process:
-    """The chain over states when an action is drawn at every step."""
-    return chain_of(process_of(model, discount), np.append(behavior.ravel()[labels_of(model)], 1.0))
+    process = smallest_process(model, discount=1.0)
+    return reachable(process, np.ones(len(process.stopping), dtype=bool))[: model.n_states]
 
 
 def regular_visits(
     model: Model, behavior: Floats, horizon: int | None, clock: Clock | None = None
 ) -> Floats:
     """The visits to each of the model's rows in an episode, with a new action at every step."""
-    states = _count(behavior_chain(model, behavior, 1.0), horizon, clock)
+    if (visits := _without_listing(model, behavior, None, horizon, clock)) is not None:
+        return visits
+    shares = np.append(behavior.ravel()[labels_of(model)], 1.0)
+    states = _count(chain_of(process_of(model, 1.0), shares), horizon, clock)
     return (states[:, None] * behavior[model.features]).ravel()
 
 
@@ -50,6 +51,8 @@ def committed_visits(
     repeated. A visit on the τ-th repeat counts `discount`^τ. So each row has a second node whose
     visits do not count, and a repeat moves to it with probability 1 - `discount`.
     """
+    if (visits := _without_listing(model, behavior, discount, horizon, clock)) is not None:
+        return visits
     states, rows = model.n_states, model.n_states * model.n_actions
     counted, uncounted = states, states + rows
     holds, ends = holding(model), model.next_state == model.terminal
@@ -81,6 +84,26 @@ def committed_visits(
     return np.repeat(visits[:states], model.n_actions) * drawn + visits[counted:uncounted]
 
 
+def _without_listing(
+    model: Model, behavior: Floats, discount: float | None, horizon: int | None, clock: Clock | None
+) -> Floats | None:
+    """The visits with T and O apart, or None where the chain over hidden states should be listed.
+
+    With a `discount`, they are those of Committed Q.
+    """
+    if phases_of(model) == 1:
+        return None
+    listed = model.underlying.n_expanded
+    holds = None if discount is None else ~stuck_pairs(model)[labels_of(model)]
+    budget = min(MAX_WORK, 100 * listed) if listed <= MAX_TRANSITIONS else MAX_WORK
+    with (clock or Clock(None)).enforced():
+        visits = visits_by_steps(model, behavior, holds, discount or 0.0, horizon, budget)
+        if visits is None and listed > MAX_TRANSITIONS:
+            raise NoLimitError(f"under this behaviour, {_problem(horizon)}")
+        check_time(0 if visits is not None else 5 * listed)
+    return visits
+
+
 def hold_visits(model: Model, entrance: Floats) -> Floats:
     """The discounted visits to each row during one hold that starts from `entrance`."""
     holds = holding(model)
@@ -97,21 +120,25 @@ def holding(model: Model) -> Bools:
     A (feature, action) pair that can never leave its feature is held for one step, as the escape
     rule has it in the long run.
     """
-    holds: Bools = ~_leaves(model) & ~stuck_pairs(model)[labels_of(model)[model.row]]
+    stays = model.observations[model.next_state] == model.features[model.state]
+    holds: Bools = stays & ~stuck_pairs(model)[labels_of(model)[model.row]]
     return holds
 
 
 def stuck_pairs(model: Model) -> Bools:
     """The (feature, action) pairs that can never leave their feature, as a flat table."""
-    ways_out = model.row[_leaves(model) & reachable_states(model)[model.state]]
+    # A row can leave unless both the lowest and the highest feature that it can show are its own.
+    (moves, sensor), actions = apart(model), model.n_actions
+    rows = offsets_of(moves.rows(actions), model.underlying.n_states * actions)[:-1]
+    ways_out = np.zeros((model.n_states, actions), dtype=bool)
+    for extreme in np.minimum, np.maximum:
+        shown = extreme.reduceat(model.observations[sensor.hidden], sensor.offsets[:-1])
+        shown = extreme.reduceat(shown[moves.next_state], rows).reshape(-1, actions)
+        ways_out |= shown[model.underlying.state_of] != model.features[:, None]
+    ways_out &= reachable_states(model)[:, None]
     stuck = np.ones(model.n_features * model.n_actions, dtype=bool)
-    stuck[labels_of(model)[ways_out]] = False
+    stuck[labels_of(model)[ways_out.ravel()]] = False
     return stuck
-
-
-def _leaves(model: Model) -> Bools:
-    leaves: Bools = model.observations[model.next_state] != model.features[model.state]
-    return leaves
 
 
 def _chain(edges: list[tuple[Ints, Ints, Floats]], stopping: Floats, start: Floats) -> Process:
@@ -125,12 +152,14 @@ def _chain(edges: list[tuple[Ints, Ints, Floats]], stopping: Floats, start: Floa
 def _count(chain: Process, horizon: int | None, clock: Clock | None = None) -> Floats:
     if horizon is None:
         visits = state_visits(chain)
-        problem = "an episode can go on for ever, or nearly. Give a horizon"
     else:
         visits = visits_in_time(chain, horizon, clock or Clock(None), MAX_WORK)
-        problem = (
-            f"counting visits within {horizon:,} steps passes the limit of {MAX_WORK:,} updates"
-        )
     if not np.isfinite(visits).all():
-        raise NoLimitError(f"under this behaviour, {problem}")
+        raise NoLimitError(f"under this behaviour, {_problem(horizon)}")
     return visits[:-1]
+
+
+def _problem(horizon: int | None) -> str:
+    if horizon is None:
+        return "an episode can go on for ever, or nearly. Give a horizon"
+    return f"counting visits within {horizon:,} steps passes the limit of {MAX_WORK:,} updates"

@@ -4,7 +4,6 @@ A return is optimal if it reaches that of the best deterministic reactive policy
 horizon. Training, the report and the verdicts all ask here, so they cannot disagree.
 """
 
-import hashlib
 import math
 from dataclasses import dataclass, replace
 from typing import Any
@@ -117,14 +116,7 @@ def _bound_on(evaluator: Evaluator, policy: Floats, horizon: int, bounds: Floats
 
 def cache_key(model: Model) -> str:
     """Tells models apart, as their fingerprints do, without multiplying T and O out."""
-    if (own := model.underlying).is_plain:
-        return model.fingerprint
-    parts = *own.transitions, *(own.sensor or ()), own.state_of, model.start, model.features
-    sizes = model.discount, own.copies, model.legal.shape, list(map(len, parts))
-    digest = hashlib.sha256(repr(sizes).encode())
-    for part in (*parts, model.legal):
-        digest.update(part.tobytes())
-    return digest.hexdigest()
+    return model.cache_key
 
 
 def remember(cache: dict[Any, Any], key: object, value: object, most: int = 256) -> None:

@@ -7,11 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from committed_gym.analysis.learning.visits import reachable_states
-from committed_gym.analysis.solvers.clock import Clock
+from committed_gym.analysis.solvers.clock import Clock, check_time
+from committed_gym.analysis.solvers.phases import phases_of
 from committed_gym.analysis.solvers.tolerance import TIE
 from committed_gym.model import Model
 from committed_gym.utils.checks import Floats, Ints
-from committed_gym.utils.indexing import expand
+from committed_gym.utils.indexing import expand, pieces
 
 # Finding the vertices of an entrance space takes a dense matrix, and a search over subsets.
 _DENSE, _SUBSETS = 10**6, 20_000
@@ -40,19 +41,21 @@ class Entrances:
         feature: The feature that is entered.
         probability: The probability that the row enters it.
         arrival: (entrances, states) Where it arrives, given that it does.
-        of_transition: The entrance of each of the model's transitions, or -1.
+        moves: The transitions from the hidden states, or from `sources` alone if those are given.
+        of_transition: The entrance of each of those, or -1.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, sources: Ints | None = None) -> None:
         self.model, self.reachable = model, reachable_states(model)
         self.start_row = model.n_states * model.n_actions
-        shown = model.observations[model.next_state]
-        enters = (shown != model.features[model.state]) & (shown != model.n_features)
-        enters &= (self.reachable[:, None] & model.legal[model.features]).ravel()[model.row]
+        self.moves = moves = model.underlying.expanded(sources)
+        shown, row = model.observations[moves.next_state], moves.rows(model.n_actions)
+        enters = (shown != model.features[moves.state]) & (shown != model.n_features)
+        enters &= (self.reachable[:, None] & model.legal[model.features]).ravel()[row]
         starts = np.flatnonzero(model.start)
-        rows = np.append(model.row[enters], np.full(len(starts), self.start_row))
-        targets = np.append(model.next_state[enters], starts)
-        probabilities = np.append(model.probability[enters], model.start[starts])
+        rows = np.append(row[enters], np.full(len(starts), self.start_row))
+        targets = np.append(moves.next_state[enters], starts)
+        probabilities = np.append(moves.probability[enters], model.start[starts])
         pairs = rows * model.n_features + model.features[targets]
         keys, which = np.unique(pairs, return_inverse=True)
         self.row, self.feature = np.divmod(keys, model.n_features)
@@ -88,18 +91,18 @@ class Entrances:
 
     def rewired(self, arrival: sparse.csr_array) -> Model:
         """The model with other arrivals. Each reward stays with its transition's source."""
-        model, moved = self.model, np.flatnonzero(self.of_transition >= 0)
+        moves, moved = self.moves, np.flatnonzero(self.of_transition >= 0)
         which = self.of_transition[moved]
         source, entry = expand(arrival.indptr[which], arrival.indptr[which + 1])
         kept = np.flatnonzero(self.of_transition < 0)
         edges = np.append(kept, moved[source])
-        return model.replace(
-            state=model.state[edges],
-            action=model.action[edges],
-            probability=model.probability[edges]
+        return self.model.replace(
+            state=moves.state[edges],
+            action=moves.action[edges],
+            probability=moves.probability[edges]
             * np.append(np.ones(len(kept)), arrival.data[entry]),
-            next_state=np.append(model.next_state[kept], arrival.indices[entry]),
-            reward=model.reward[edges],
+            next_state=np.append(moves.next_state[kept], arrival.indices[entry]),
+            reward=moves.reward[edges],
             start=(self.probability * (self.row == self.start_row)) @ arrival,
         )
 
@@ -127,6 +130,28 @@ class Entrances:
     def _single(self, states: Ints) -> sparse.csr_array:
         parts = np.ones(len(states)), states, np.arange(len(states) + 1)
         return sparse.csr_array(parts, (len(states), self.model.n_states))
+
+
+def unequal_entrances(model: Model) -> tuple[Entrances, tuple[int, int]] | None:
+    """Some of a model's entrances, and two of them that disagree, if any do."""
+    if phases_of(model) == 1:
+        entrances = Entrances(model)
+        return None if (pair := entrances.disagreement()) is None else (entrances, pair)
+    # The hidden states of one state arrive alike, and two that differ in what they show enter all
+    # the features that any of them does.
+    own, hidden = model.underlying, np.flatnonzero(reachable_states(model))
+    keys = own.state_of[hidden] * model.n_features + model.features[hidden]
+    hidden = hidden[np.unique(keys, return_index=True)[1]]
+    state = own.state_of[hidden]
+    hidden, firsts = hidden[np.arange(len(state)) - state.searchsorted(state) < 2], hidden[:0]
+    for part in pieces(own.joint_counts[own.state_of[hidden]]):
+        check_time()
+        entrances = Entrances(model, np.union1d(firsts, hidden[part]))
+        if (pair := entrances.disagreement()) is not None:
+            return entrances, pair
+        rows = entrances.row[np.unique(entrances.feature, return_index=True)[1]]
+        firsts = rows[rows != entrances.start_row] // model.n_actions
+    return None
 
 
 def _vertices(arrivals: Floats) -> Floats | None:

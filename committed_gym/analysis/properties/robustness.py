@@ -9,12 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from committed_gym.analysis.arguments import model_and_horizon
-from committed_gym.analysis.learning.visits import NoLimitError
+from committed_gym.analysis.learning.visits import NoLimitError, reachable_states
 from committed_gym.analysis.optima.baseline import best_reactive, search_budget
 from committed_gym.analysis.optima.optimum import Optimum
 from committed_gym.analysis.optima.reactive import search_reactive
 from committed_gym.analysis.properties.all_rewirings import MAX_ARRIVALS, Rewirings
-from committed_gym.analysis.properties.entrances import Entrances, RewiringTooLargeError
+from committed_gym.analysis.properties.entrances import (
+    Entrances,
+    RewiringTooLargeError,
+    check_size,
+    unequal_entrances,
+)
 from committed_gym.analysis.properties.rewiring import rewired_by
 from committed_gym.analysis.properties.verdicts import (
     OUT_OF_TIME,
@@ -39,6 +44,7 @@ from committed_gym.model import Model
 from committed_gym.task import Env
 from committed_gym.utils import checks
 from committed_gym.utils.checks import Floats, Ints
+from committed_gym.utils.limits import MAX_TRANSITIONS
 
 _FRANK_WOLFE_STEPS, _DRAWS, _POOL = 30, 1000, 6
 _ITS_OWN = "each feature has only one way in, so the model is its own only rewiring"
@@ -104,17 +110,16 @@ def rewire_robust(
     """
     model, _ = model_and_horizon(model)
     generalized, clock = checks.flag("generalized", generalized), Clock(seconds)
-    entrances = Entrances(model)
-    here = _Optimality(model, best_reactive(model, None, clock))
-    shown = model.features[entrances.reachable]
-    one_way_in = (
-        len(np.unique(shown)) == len(shown) if generalized else entrances.disagreement() is None
-    )
-    if (verdict := _without_search(here.optimum, one_way_in, clock)) is not None:
-        return verdict
-    return _or_undecided(
-        lambda: _RobustnessSearch(Rewirings(entrances, generalized, clock), here).decide()
-    )
+    if generalized:
+        shown = model.features[reachable_states(model)]
+        one_way_in = len(np.unique(shown)) == len(shown)
+    else:
+        one_way_in = unequal_entrances(model) is None
+
+    def search(here: _Optimality) -> Verdict:
+        return _RobustnessSearch(Rewirings(Entrances(model), generalized, clock), here).decide()
+
+    return _decide(model, one_way_in, clock, search)
 
 
 def pi_rewire_robust(
@@ -135,16 +140,22 @@ def pi_rewire_robust(
         return Verdict(
             None, "the behaviour must give every action a positive probability (Assumption 3.2)"
         )
-    clock, one_way_in = Clock(seconds), Entrances(model).disagreement() is None
-    here = _Optimality(model, best_reactive(model, None, clock))
-    if (verdict := _without_search(here.optimum, one_way_in, clock)) is not None:
-        return verdict
-    return _or_undecided(lambda: _in_pi_rewiring(here, table, clock))
+    clock, one_way_in = Clock(seconds), unequal_entrances(model) is None
+    return _decide(model, one_way_in, clock, lambda here: _in_pi_rewiring(here, table, clock))
 
 
-def _or_undecided(search: Callable[[], Verdict]) -> Verdict:
+def _decide(
+    model: Model, one_way_in: bool, clock: Clock, search: Callable[[_Optimality], Verdict]
+) -> Verdict:
+    """The verdict of a search, if one is needed. A rewiring lists all the hidden transitions."""
+    size = 0 if one_way_in or model.underlying.is_plain else model.underlying.n_expanded
     try:
-        return search()
+        check_size(size, MAX_TRANSITIONS, Clock(None))
+        here = _Optimality(model, best_reactive(model, None, clock))
+        if (verdict := _without_search(here.optimum, one_way_in, clock)) is not None:
+            return verdict
+        check_size(size, MAX_TRANSITIONS, clock)
+        return search(here)
     except NoLimitError:
         return Verdict(None, "an episode can go on for ever, so there is no pi-rewiring")
     except RewiringTooLargeError as error:

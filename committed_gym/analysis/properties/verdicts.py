@@ -8,11 +8,12 @@ import numpy as np
 from committed_gym.analysis.arguments import model_and_horizon
 from committed_gym.analysis.learning.limits import optimal_q
 from committed_gym.analysis.learning.visits import reachable_states
-from committed_gym.analysis.properties.entrances import Entrances
+from committed_gym.analysis.properties.entrances import Entrances, unequal_entrances
 from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.analysis.solvers.partial import OPEN, allowed_by, branches
+from committed_gym.analysis.solvers.phases import edges_of, smallest_process
 from committed_gym.analysis.solvers.policy_iteration import Solver
-from committed_gym.analysis.solvers.process import labels_of, process_of
+from committed_gym.analysis.solvers.process import labels_of
 from committed_gym.analysis.solvers.tolerance import tied
 from committed_gym.model import Model
 from committed_gym.task import Env
@@ -85,15 +86,16 @@ def proper(model: Env | Model, seconds: float | None = None) -> Verdict:
     """
     model, _ = model_and_horizon(model)
     clock = Clock(seconds)
-    solver, labels = Solver(process_of(model, 1.0)), labels_of(model)
-    relevant = np.append(np.repeat(reachable_states(model), model.n_actions), False)
+    solver, labels = Solver(smallest_process(model, 1.0)), labels_of(model)
+    relevant = np.ones(len(solver.process.stopping), dtype=bool)
+    relevant[: len(labels)] = np.repeat(reachable_states(model), model.n_actions)
 
     def endless(partial: Ints) -> Ints:
         allowed = allowed_by(solver.process, labels, partial, model.legal)
-        return np.flatnonzero(solver.nonterminating(allowed & relevant))
+        return np.flatnonzero(solver.nonterminating(allowed & relevant)[: len(labels)])
 
     pending = [np.full(model.n_features, OPEN)]
-    for _ in range(node_budget(len(model.row))):
+    for _ in range(node_budget(edges_of(model))):
         partial = pending.pop()
         if len(rows := endless(partial)):
             votes = np.bincount(labels[rows], minlength=model.n_features * model.n_actions)
@@ -152,9 +154,9 @@ def quasi_markov(model: Env | Model) -> Verdict:
         A `Verdict`. Its witness has a `feature`, two `sources` and their `arrivals`.
     """
     model, _ = model_and_horizon(model)
-    entrances = Entrances(model)
-    if (pair := entrances.disagreement()) is None:
+    if (found := unequal_entrances(model)) is None:
         return Verdict(True, "each feature has one distribution of entrance states")
+    entrances, pair = found
     feature, rows = int(entrances.feature[pair[0]]), entrances.row[list(pair)].tolist()
     sources = tuple(
         None if row == entrances.start_row else divmod(row, model.n_actions) for row in rows

@@ -7,13 +7,22 @@ One step of the model becomes three steps of the process, its *phases*:
 The first pays the reward. A model with no table for its sensor has no third.
 """
 
+from typing import Any
+
 import numpy as np
 
-from committed_gym.analysis.solvers.process import Process, make_process, row_means
+from committed_gym.analysis.solvers.process import (
+    Process,
+    make_process,
+    own_rows,
+    process_of,
+    row_means,
+)
 from committed_gym.formats.transitions import Transitions
 from committed_gym.formats.underlying import Sensor, Underlying
 from committed_gym.model import Model
 from committed_gym.utils.indexing import groups_of, sums_by
+from committed_gym.utils.limits import MAX_TRANSITIONS
 
 # Phases are used if a step then follows so many times fewer edges. Their linear systems are harder.
 _SAVING = 16
@@ -24,14 +33,30 @@ def phases_of(model: Model) -> int:
     own = model.underlying
     if own.is_plain:
         return 1
-    phases, sensing = (2, 0) if own.sensor is None else (3, len(own.sensor.hidden))
-    edges = model.n_states * model.n_actions + len(own.transitions.state) + sensing
-    return phases if own.n_expanded > _SAVING * phases * edges else 1
+    phases = 2 if own.sensor is None else 3
+    return phases if own.n_expanded > min(_SAVING * phases * _edges(model), MAX_TRANSITIONS) else 1
 
 
-def phased_process(model: Model) -> Process:
+def edges_of(model: Model) -> int:
+    """How many edges one step of the model follows in `smallest_process`."""
+    return model.underlying.n_expanded if phases_of(model) == 1 else _edges(model)
+
+
+def _edges(model: Model) -> int:
+    own = model.underlying
+    sensing = 0 if own.sensor is None else len(own.sensor.hidden)
+    return model.n_states * model.n_actions + len(own.transitions.state) + sensing
+
+
+def smallest_process(model: Model, discount: float | None = None) -> Process:
+    """`process_of`, or `phased_process` where that saves much."""
+    return (process_of if phases_of(model) == 1 else phased_process)(model, discount)
+
+
+def phased_process(model: Model, discount: float | None = None) -> Process:
     """Its first states and choices are those of `process_of`. Each later state has one choice."""
     own, hidden, actions = model.underlying, model.n_states, model.n_actions
+    discount = model.discount if discount is None else discount
     choices, rows = hidden * actions, own.n_states * actions
     if own.sensor is None:
         moves, sensor = (
@@ -44,12 +69,12 @@ def phased_process(model: Model) -> Process:
         ends = sensor.hidden[sensor.offsets[:-1]] == hidden
         target, goes_on = hidden + rows + moves.next_state, ~ends[moves.next_state]
     row, starts, later = moves.rows(actions), np.flatnonzero(model.start), rows + len(ends) + 1
-    stopping, reward = row_means(row, moves.probability, moves.reward, goes_on, model.discount)
-    taken = (own.state_of[:, None] * actions + np.arange(actions)).ravel()
+    stopping, reward = row_means(row, moves.probability, moves.reward, goes_on, discount)
+    taken = own_rows(own.state_of, actions)
     sensing = sensor.probability * (sensor.hidden != hidden)
     edges = [
         (np.arange(choices), hidden + taken, np.ones(choices)),
-        (choices + row, target, model.discount * moves.probability * goes_on),
+        (choices + row, target, discount * moves.probability * goes_on),
         (choices + rows + groups_of(sensor.offsets), sensor.hidden, sensing),
         (np.full(len(starts), choices + later - 1), starts, model.start[starts]),
     ]
@@ -73,3 +98,22 @@ def factors(own: Underlying, sensor: Sensor) -> tuple[Transitions, Sensor]:
         moves._replace(probability=probability / sums_by(row, probability)[row]),
         sensor._replace(probability=sensor.probability / totals[entry_of]),
     )
+
+
+def apart(model: Model) -> tuple[Transitions, Sensor]:
+    """`factors` for any model. With no table, the sensor has a row for each hidden state."""
+    own, every = model.underlying, np.arange(model.n_states + 2)
+    if own.sensor is None:
+        return own.transitions, Sensor(every, every[:-1], np.ones(model.n_states + 1))
+    return factors(own, own.sensor)
+
+
+def matrices(model: Model) -> tuple[Any, Any]:
+    """Sparse T, from the rows of the user's states, and O, into the hidden states and the end."""
+    from scipy.sparse import csr_array
+
+    moves, sensor = apart(model)
+    rows, arrivals = model.underlying.n_states * model.n_actions, len(sensor.offsets) - 1
+    entries = moves.probability, (moves.rows(model.n_actions), moves.next_state)
+    sensing = sensor.probability, (groups_of(sensor.offsets), sensor.hidden)
+    return csr_array(entries, (rows, arrivals)), csr_array(sensing, (arrivals, model.n_states + 1))

@@ -61,28 +61,37 @@ def process_of(model: Model, discount: float | None = None, states: Ints | None 
 
     With `states`, it has the rows of those alone, and its targets keep the model's numbers.
     """
-    discount = model.discount if discount is None else discount
-    if states is None:
-        rows, row = model.n_states * model.n_actions, model.row
-        probability, target, pays = model.probability, model.next_state, model.reward
-    else:
-        own, rows = model.underlying, len(states) * model.n_actions
-        bounds, source = own.joint_offsets[:: model.n_actions], own.state_of[states]
-        owner, edge = expand(bounds[source], bounds[source + 1])
-        row = owner * model.n_actions + own.joint.action[edge]
-        probability, target = own.joint.probability[edge], own.joint.next_state[edge]
-        pays = own.joint.reward[edge]
-    goes_on = target != model.terminal
-    starts = np.flatnonzero(model.start)
-    stopping, reward = row_means(row, probability, pays, goes_on, discount)
+    discount, own = model.discount if discount is None else discount, model.underlying
+    moves, source = own.multiplied.transitions, own.state_of
+    if states is not None:
+        used, source = np.unique(source[states], return_inverse=True)
+        moves = own.multiplied.moves_of(used, np.arange(len(used)))
+    row, goes_on = moves.rows(model.n_actions), moves.next_state != model.terminal
+    stopping, reward = row_means(row, moves.probability, moves.reward, goes_on, discount)
+    row, target, weight = row[goes_on], moves.next_state[goes_on], moves.probability[goes_on]
+    if states is not None or not own.is_plain:  # each hidden state gets the rows of its own state
+        taken, offsets = own_rows(source, model.n_actions), offsets_of(row, len(stopping))
+        row, edge = expand(offsets[taken], offsets[taken + 1])
+        target, weight, stopping, reward = (
+            target[edge],
+            weight[edge],
+            stopping[taken],
+            reward[taken],
+        )
+    starts, rows = np.flatnonzero(model.start), len(stopping)
     return make_process(
         owner=np.arange(rows + 1) // model.n_actions,
-        choice=np.append(row[goes_on], np.full(len(starts), rows)),
-        target=np.append(target[goes_on], starts),
-        weight=np.append(discount * probability[goes_on], model.start[starts]),
+        choice=np.append(row, np.full(len(starts), rows)),
+        target=np.append(target, starts),
+        weight=np.append(discount * weight, model.start[starts]),
         stopping=np.append(stopping, 0.0),
         reward=np.append(reward, 0.0),
     )
+
+
+def own_rows(state_of: Ints, n_actions: int) -> Ints:
+    """`state * n_actions + action` for each row of some hidden states, over the user's states."""
+    return (state_of[:, None] * n_actions + np.arange(n_actions)).ravel()
 
 
 def mdp_process(model: Model) -> Process:
