@@ -71,6 +71,8 @@ def rock_sample(
         x, y, *good = state
         if action in targets:
             return [(1, state, 0, False)]
+        works: Any
+        reward: Any
         if action in MOVES:
             x, y = neighbour((x, y), action)
             works = (x >= 0) & (y >= 0) & (y < size)

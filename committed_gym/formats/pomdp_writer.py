@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,7 +41,7 @@ class _Layout(NamedTuple):
     names: Sequence[str] | None
     start: Floats
     moves: Transitions
-    shows: tuple[Ints, Ints, Ints, Floats]
+    shows: tuple[Any, ...]
 
 
 def pomdp_lines(model: ModelData) -> Iterator[str]:

@@ -62,15 +62,14 @@ def process_of(model: Model, discount: float | None = None, states: Ints | None 
     With `states`, it has the rows of those alone, and its targets keep the model's numbers.
     """
     discount, own = model.discount if discount is None else discount, model.underlying
-    moves, source = own.multiplied.transitions, own.state_of
+    moves = own.joint
     if states is not None:
-        used, source = np.unique(source[states], return_inverse=True)
-        moves = own.multiplied.moves_of(used, np.arange(len(used)))
+        moves = own.multiplied.moves_of(own.state_of[states], np.arange(len(states)))
     row, goes_on = moves.rows(model.n_actions), moves.next_state != model.terminal
     stopping, reward = row_means(row, moves.probability, moves.reward, goes_on, discount)
     row, target, weight = row[goes_on], moves.next_state[goes_on], moves.probability[goes_on]
-    if states is not None or not own.is_plain:  # each hidden state gets the rows of its own state
-        taken, offsets = own_rows(source, model.n_actions), offsets_of(row, len(stopping))
+    if states is None and not own.is_plain:  # each hidden state gets the rows of its own state
+        taken, offsets = own_rows(own.state_of, model.n_actions), offsets_of(row, len(stopping))
         row, edge = expand(offsets[taken], offsets[taken + 1])
         target, weight, stopping, reward = (
             target[edge],
