@@ -72,15 +72,18 @@ class BeliefReturns:
         states, actions, moves = own.n_states, own.n_actions, own.transitions
         every = np.arange(model.n_states + 2)
         sensor = own.sensor or Sensor(every, every[:-1], np.ones(model.n_states + 1))
-        self._model, self._pomdp = (
-            model,
-            Pomdp(
-                process.reward,
-                offsets_of(moves.rows(actions), states * actions),
-                *map(np.array, (moves.next_state, moves.probability, *sensor)),
-                np.append(own.state_of, states),
-                model.discount,
-            ),
+        self._model = model
+        # Copies, as numba would compile once more for arrays that are read-only.
+        self._pomdp = Pomdp(
+            reward=process.reward,
+            offsets=offsets_of(moves.rows(actions), states * actions),
+            arrival=moves.next_state.copy(),
+            probability=moves.probability.copy(),
+            sensor_offsets=sensor.offsets.copy(),
+            hidden=sensor.hidden.copy(),
+            sensor_probability=sensor.probability.copy(),
+            state_of=np.append(own.state_of, states),
+            discount=model.discount,
         )
 
         steps = max(1, min(horizon, _MOST_EDGES // int(by_edges(process) + _STEP)))

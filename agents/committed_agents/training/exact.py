@@ -13,6 +13,7 @@ from committed_gym.policies.finite import is_finite
 from committed_gym.policies.table import evenly
 from committed_gym.task import TaskInfo
 from committed_gym.utils.checks import Floats
+from committed_gym.utils.limits import MAX_TRANSITIONS
 from committed_gym.wrappers.commit import committed
 
 #: A row of bits for each policy, one for each (feature, action) that is greedy.
@@ -25,7 +26,18 @@ def is_exact(policy: object, task: TaskInfo) -> bool:
     """Whether a policy that fits a task can be scored without playing it."""
     if not is_finite(policy):
         return False
+    if isinstance(policy, Controller) and task.model is not None and policy.size > 1:
+        return _can_evaluate(policy.size, task.model)
     return task.model is not None or (task.beneath_commit is not None and is_reactive(policy))
+
+
+def _can_evaluate(size: int, model: Model) -> bool:
+    """Whether a controller's transitions on a model are within the limit of `Evaluator`."""
+    from committed_gym.analysis.solvers.values import Evaluator
+
+    most = 10 * MAX_TRANSITIONS // size
+    quick = model.underlying.n_expanded + model.n_states <= most // 2
+    return quick or len(Evaluator(model).process.target) <= most
 
 
 def is_reactive(policy: object) -> bool:

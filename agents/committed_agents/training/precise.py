@@ -26,11 +26,14 @@ PRECISION = 0.005
 MOST_EPISODES, MOST_BATCHED_STEPS, MOST_STEPS = 50_000, 2_000_000, 500_000
 
 # The first episodes, and how many are played whatever they show, if they fit in so many steps.
-_FIRST, _LEAST, _LEAST_STEPS = 250, 1000, 50_000
+_FIRST, _LEAST, _LEAST_STEPS = 450, 1000, 50_000
+# The largest unseen loss that is allowed for, in ranges of a suite task, which may be narrow.
+_WORST = 10
 # The sizes of a batch: on a model, and on copies of a stack. Very long episodes get the least.
 _BATCH, _COPIES, _FEW = 4096, 64, 10
-# The multiplications that the beliefs of one score may take: about a second.
-_MOST_WORK = 2 * 10**9
+# The multiplications that beliefs may take: in all, a few seconds, and for a step. Where steps need
+# more than that, the state is followed in place of the belief.
+_MOST_WORK, _STEP_WORK = 2 * 10**9, 10**5
 
 _belief_returns = functools.lru_cache(maxsize=1)(BeliefReturns)
 
@@ -43,18 +46,21 @@ def estimate(
     if episodes is not None:
         player.play(episodes)
         return *_mean(player.sums, player.returns.range), episodes
-    scale, cap = player.range, MOST_BATCHED_STEPS if player.compiled else MOST_STEPS
+    target, cap = PRECISION * player.range, MOST_BATCHED_STEPS if player.compiled else MOST_STEPS
+    # A loss may be too rare to have shown yet. So the error allows for one more episode, which is
+    # as far below random play as the optimum is above. That keeps the rule from stopping early too.
+    loss = min(2 * player.returns.range, _WORST * player.range)
     wanted = min(_FIRST, max(_FEW, cap // player.returns.horizon))
     while True:
         player.play(wanted - player.count)
-        (mean, error), count = _mean(player.sums, player.returns.range), player.count
-        # A loss may be too rare to have shown yet, so allow for one that is the whole range.
-        error = math.hypot(error, scale / count)
-        # A tenth more than seems needed, so that the rule seldom stops on a lucky streak.
-        needed = 0 if error <= PRECISION * scale else 1.1 * count * (error / scale / PRECISION) ** 2
-        length = player.steps / count
-        wanted = int(min(max(needed, min(_LEAST, _LEAST_STEPS / length)), MOST_EPISODES))
-        if (wanted := min(wanted, int(cap / length))) < 1.05 * count or player.work > _MOST_WORK:
+        (mean, sampling), count = _mean(player.sums, player.returns.range), player.count
+        error, length = math.hypot(sampling, loss / count), player.steps / count
+        needed = min(_LEAST, _LEAST_STEPS / length)
+        if error > target:  # solve variance / n + (loss / n)² = target², and add a tenth
+            half = count * (sampling / target) ** 2 / 2
+            needed = max(needed, 1.1 * (half + math.hypot(half, loss / target)))
+        wanted = int(min(needed, MOST_EPISODES, cap / length, count * _MOST_WORK / player.work))
+        if wanted < 1.05 * count:
             return mean, error, count
 
 
@@ -85,7 +91,7 @@ class _Player:
             whole=source.wrapped is not None,
         )
         self._tracers: list[Tracer] = []
-        self.sums, self.steps, self.work, self._states_seen = np.zeros((3, 0)), 0, 0.0, False
+        self.sums, self.steps, self.work, self._states_seen = np.zeros((3, 0)), 0, 1.0, False
 
     @property
     def count(self) -> int:
@@ -118,8 +124,9 @@ class _Player:
             return np.array([(rollout.total, 0, 0) for rollout in rollouts], dtype=float).T
         paths = [rollout.path for rollout in rollouts]
         if not self._states_seen:
-            sums, work = self.returns.sums(paths, _MOST_WORK)
-            self._states_seen = work > _MOST_WORK
+            most = _STEP_WORK * (1000 + sum(map(len, paths)) // 2)
+            sums, work = self.returns.sums(paths, most)
+            self._states_seen = work > most
             if not self._states_seen:
                 self.work += work
                 return sums

@@ -110,18 +110,16 @@ def on_model(
 
 def on_copies(policy: BatchPolicy, tracers: Sequence[Tracer], seed: int) -> list[Rollout]:
     """A batch of episodes, one on each copy of a stack of this package's wrappers."""
-    batch, live, first = (
-        policy.batch(len(tracers), _policy_seed(seed)),
-        list(tracers),
-        tracers[0].env,
-    )
+    batch, live = policy.batch(len(tracers), _policy_seed(seed)), list(tracers)
+    space = live[0].env.observation_space
     seeds = np.random.default_rng(seed).integers(2**63, size=len(live)).tolist()
     for tracer in live:
         Holds(tracer.env).draw_ends(False)
     steps: list[Any] = [each.env.reset(seed=own) for each, own in zip(live, seeds, strict=True)]
     while live:
-        space, masks = first.observation_space, [t.mask_of(s[-1]) for t, s in zip(live, steps)]  # noqa: B905
-        seen = concatenate(space, [step[0] for step in steps], create_empty_array(space, len(live)))
+        masks = [tracer.mask_of(step[-1]) for tracer, step in zip(live, steps, strict=True)]
+        empty: Any = create_empty_array(space, len(live))
+        seen = concatenate(space, [step[0] for step in steps], empty)
         actions = list(batch(seen, None if masks[0] is None else np.array(masks)))
         if len(actions) != len(live):
             raise ValueError(
