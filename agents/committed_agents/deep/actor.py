@@ -106,7 +106,7 @@ class Batch:
             self.held[rows] = 0
         self.seen = seen
         if len(rows):
-            with one_thread(), stepping(self.actor):
+            with one_thread(), stepping():
                 outputs = self.actor.forward(self.observe(seen, rows))
             if not isinstance(actions, FiniteActions):
                 return actions.for_env(self._chosen(rows, outputs.numpy()))

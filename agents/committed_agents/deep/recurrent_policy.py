@@ -138,7 +138,7 @@ class RecurrentPolicy(Storable):
         from committed_agents.deep.torch_tools import one_thread, stepping
 
         core, size = self.network.encoder.core, self._facts["sizes"]["embedding"]
-        with one_thread(), stepping(core):
+        with one_thread(), stepping():
             return np.asarray(core(torch.arange(8.0 * size).sin().view(8, 1, size), None)[0][-1, 0])
 
     def _changed(self, sign: str) -> ValueError:

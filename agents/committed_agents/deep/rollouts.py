@@ -127,22 +127,29 @@ class Collector:
         first, state, blocks = self.state, self.state, [now]
         # The features of rows, and the places of those rows in the blocks.
         features, places, at = [], [], np.arange(count := len(now.copy))
-        with stepping(self.encoder):
-            while len(now.copy):
+        self.encoder.eval()
+        while len(now.copy):
+            is_last = len(blocks) > window or len(now.copy) > self.steps - self.taken
+            with stepping():  # and the env is not, as it may have networks of its own
                 own, after = self.encoder.step(now.seen, now.previous, state)
-                features.append(own)
-                places.append(at)
-                if len(blocks) > window or len(now.copy) > self.steps - self.taken:
-                    break
-                blocks.append(now := self._play(now, choose(own, now)))
-                at, state, count = np.arange(count, count + len(at)), after, count + len(at)
-                if now.ended.any():
-                    if len(cut := (now.ended & (now.discount > 0)).nonzero()[0]):
-                        last = now.seen[cut], now.previous[cut], take(state, cut)
-                        features.append(self.encoder.step(*last)[0])
-                        places.append(at[cut])
-                    running = (~now.ended).nonzero()[0]
-                    now, at, state = now.take(running), at[running], take(state, running)
+                choices = None if is_last else choose(own, now)
+            features.append(own)
+            places.append(at)
+            if choices is None:
+                break
+            blocks.append(now := self._play(now, choices))
+            at, state, count = np.arange(count, count + len(at)), after, count + len(at)
+            if now.ended.any():
+                if len(cut := (now.ended & (now.discount > 0)).nonzero()[0]):
+                    with stepping():
+                        own, _ = self.encoder.step(
+                            now.seen[cut], now.previous[cut], take(state, cut)
+                        )
+                    features.append(own)
+                    places.append(at[cut])
+                running = (~now.ended).nonzero()[0]
+                now, at, state = now.take(running), at[running], take(state, running)
+        self.encoder.train()
         self.running, self.state = now, state
         self.spent = max(1, len(now.copy)) > self.steps - self.taken
 

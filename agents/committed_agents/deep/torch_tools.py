@@ -25,19 +25,14 @@ def one_thread() -> Iterator[None]:
 
 
 @contextmanager
-def stepping(module: nn.Module) -> Iterator[None]:
-    """Act with a module: in eval() mode, with no gradients, and without oneDNN's slow start."""
-    training, enabled = module.training, torch.backends.mkldnn.enabled
-    if training:
-        module.eval()
-    torch.backends.mkldnn.enabled = False
+def stepping() -> Iterator[None]:
+    """Act: with no gradients, and without oneDNN, which is slow to start on a single step."""
+    enabled, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False
     try:
         with torch.inference_mode():
             yield
     finally:
         torch.backends.mkldnn.enabled = enabled
-        if training:
-            module.train()
 
 
 @contextmanager
