@@ -32,6 +32,7 @@ from committed_agents.training.train import train
 from committed_agents.vector import vectorize
 from committed_gym import Controller, StochasticPolicy, TablePolicy
 from committed_gym import __version__ as __version__
+from committed_gym.policies import storable
 
 __all__ = [
     "DQN",
@@ -69,6 +70,7 @@ __all__ = [
     "load_sweep",
     "report",
     "score",
+    "storable",
     "sweep",
     "train",
     "vectorize",

@@ -9,6 +9,7 @@ from committed_gym.policies.finite import ControllerArrays, FinitePolicy
 from committed_gym.policies.history import HistoryPolicy
 from committed_gym.policies.protocol import Policy
 from committed_gym.policies.stochastic import StochasticPolicy
+from committed_gym.policies.storage import storable
 from committed_gym.policies.table import TablePolicy, greedy
 
 __all__ = [
@@ -22,4 +23,5 @@ __all__ = [
     "as_controller",
     "as_policy",
     "greedy",
+    "storable",
 ]

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from committed_gym.model import Model
 from committed_gym.policies.spaces import Spaces
-from committed_gym.policies.storage import Arrays, Storable, from_json, kind_of, to_json
+from committed_gym.policies.storage import Arrays, Storable, from_json, is_built_in, to_json
 from committed_gym.task import Env, task_of
 from committed_gym.utils import checks, terminal
 from committed_gym.utils.checks import Bools, Floats, Ints
@@ -235,7 +235,7 @@ class FinitePolicy(Storable, terminal.Printable, ABC):
 
 def is_finite(policy: object) -> TypeGuard[FinitePolicy]:
     """Whether a policy acts as its tables say. A user's subclass may not."""
-    return isinstance(policy, FinitePolicy) and kind_of(policy) is not None
+    return isinstance(policy, FinitePolicy) and is_built_in(policy)
 
 
 def fitted(name: str, table: Floats, features: int, actions: int) -> Floats:

@@ -12,6 +12,7 @@ from typing import Any, Self, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from committed_gym.utils import sources
 from committed_gym.utils.files import PathLike, replacing
 
 Arrays: TypeAlias = Mapping[str, NDArray[Any]]
@@ -21,6 +22,8 @@ FORMAT = 3
 #: The only classes that loading a file can make, by the name under which they are stored.
 KINDS: dict[str, Any] = {}
 
+# Begins the names of users' classes, so that none can stand in for one of ours.
+_USERS = "user:"
 _FILE = "committed-gym policy"
 _DAMAGE = (
     *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError, MemoryError),
@@ -33,18 +36,63 @@ class NewerFormatError(ValueError):
 
 
 def storable(kind: str) -> Callable[[_Class], _Class]:
-    """Let files hold a class, which needs `to_arrays()` and `from_arrays(arrays)`."""
+    """Let runs and sweeps store a class of policies.
+
+    The class needs `to_arrays()`, which gives a dict of NumPy arrays, and a class method
+    `from_arrays(arrays)`, its inverse. Import the class before you load such a policy.
+
+    Args:
+        kind: The name by which files refer to the class.
+
+    Returns:
+        A decorator for the class.
+    """
 
     def register(cls: _Class) -> _Class:
-        KINDS[kind] = cls
+        if not (hasattr(cls, "to_arrays") and hasattr(cls, "from_arrays")):
+            raise TypeError(
+                f"{cls.__name__} needs to_arrays() and from_arrays(arrays) to be stored"
+            )
+        name = kind if sources.is_ours(cls.__module__) else _USERS + kind
+        # The name is on the class too, as another process may get that without running this.
+        KINDS[name], cls.stored_as = cls, name  # type: ignore[attr-defined]
         return cls
 
+    if not isinstance(kind, str):
+        raise TypeError(f'storable takes a name, as in @storable("my-policy"), got {kind!r}')
     return register
+
+
+class Unopened:
+    """A stored policy whose class was not imported. The rest of its run can be used and saved."""
+
+    def __init__(self, kind: str, arrays: Arrays) -> None:
+        self.kind, self._arrays = kind, dict(arrays)
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        """The arrays as they were stored."""
+        return self._arrays
+
+    def reset(self) -> None:
+        """Say what is missing."""
+        raise ImportError(
+            f"this policy is of a class that was stored as {self.kind!r}: define or import that "
+            "class, and load the file again"
+        )
+
+    def __call__(self, observation: Any, /) -> None:
+        """Say what is missing."""
+        self.reset()
 
 
 def kind_of(policy: object) -> str | None:
     """The name under which a policy is stored. A subclass may act otherwise, so it has none."""
-    return next((kind for kind, cls in KINDS.items() if type(policy) is cls), None)
+    return policy.kind if isinstance(policy, Unopened) else vars(type(policy)).get("stored_as")
+
+
+def is_built_in(policy: object) -> bool:
+    """Whether a policy is of exactly one of our stored classes, so that we know how it acts."""
+    return not (kind_of(policy) or _USERS).startswith(_USERS)
 
 
 def pack(policy: Any) -> dict[str, NDArray[Any]]:
@@ -55,6 +103,8 @@ def pack(policy: Any) -> dict[str, NDArray[Any]]:
 
 def unpack(kind: str, arrays: Arrays) -> Any:
     """The inverse of `pack`."""
+    if kind not in KINDS:
+        return Unopened(kind, arrays)
     policy = KINDS[kind].from_arrays({k: v for k, v in arrays.items() if k != "wrapper_state"})
     if "wrapper_state" in arrays:
         policy.wrapper_state = to_json(arrays["wrapper_state"])
@@ -132,6 +182,8 @@ class Storable:
         """
         with opened(path, _FILE) as (facts, arrays):
             policy = unpack(facts["policy"], arrays)
+        if isinstance(policy, Unopened):
+            policy.reset()
         if not isinstance(policy, cls):
             raise ValueError(f"{path} holds a {type(policy).__name__}, not a {cls.__name__}")
         return policy

@@ -227,7 +227,7 @@ def test_an_endless_env_and_any_budget_will_do(steps):
     env = gym.wrappers.TransformReward(make("Tiger", horizon=10**9), float)
     counter = StepCounter(env)
     policy = MemoryPPO().learn(env, steps=steps, seed=0, report=lambda *_: None)
-    assert 0.9 * steps <= counter.after(0) <= steps
+    assert max(1, steps - 8) <= counter.after(0) <= steps
     assert policy(0) in range(3)
 
 

@@ -142,7 +142,10 @@ class Run:
         """
         if self.policies is not None and not can_store(self.policies):
             name = type(self.policies[0]).__name__
-            warnings.warn(f"{name} cannot be stored, so only the scores are saved", stacklevel=2)
+            warnings.warn(
+                f"{name} cannot be stored, so only the scores are saved. See help(storable)",
+                stacklevel=2,
+            )
         with replacing(path) as file:
             self.write(file)
 

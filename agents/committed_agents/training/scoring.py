@@ -17,7 +17,7 @@ from committed_agents.training.wrapper_globals import WrapperGlobals
 from committed_gym.policies import Policy, as_policy
 from committed_gym.policies.episodes import moments
 from committed_gym.policies.spaces import UniformPolicy
-from committed_gym.policies.storage import kind_of
+from committed_gym.policies.storage import is_built_in
 from committed_gym.task import Env, hides_state
 from committed_gym.utils import checks
 from committed_gym.utils.checks import Floats
@@ -186,6 +186,6 @@ def _mean(values: Floats | list[float]) -> tuple[float, float]:
 
 def seeded_policy(policy: Policy, seed: int) -> AbstractContextManager[Policy]:
     """A policy for some episodes, whose random choices depend on `seed` alone."""
-    if kind_of(policy) is None:
+    if not is_built_in(policy):
         return policy_for(policy, seed)
     return nullcontext(policy.seeded(seed) if hasattr(policy, "seeded") else copy.copy(policy))
