@@ -1,48 +1,100 @@
 """A model as a picture: its hidden states, coloured by feature, and its transitions."""
 
 import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection, PatchCollection
+from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Wedge
 from matplotlib.ticker import MaxNLocator
 
-from committed_gym.drawing.arrows import CHOSEN, RADIUS, draw_moves, label, stays_in_place
+from committed_gym.drawing.arrows import CHOSEN, draw_moves, label
+from committed_gym.drawing.diagrams import diagram_of
 from committed_gym.drawing.figures import plain, short
-from committed_gym.drawing.layout import Layout, colours, state_at
+from committed_gym.drawing.layout import Layout, colours, layout_of, state_at
+from committed_gym.drawing.moves import moves_of, sensor_of
+from committed_gym.drawing.strokes import RADIUS, REACH, Box, half_of, width_of
 from committed_gym.model import Model
-from committed_gym.utils.checks import Bools, Floats
+from committed_gym.utils.checks import Bools, Floats, Ints
+
+#: Marks the name on a circle in slices.
+NAME = "name"
 
 # Past these numbers of spots, features and characters, words would only hide each other.
 _NAMED, _NUMBERED, _LEGEND, _ROWS, _SLICES, _NAME = 24, 300, 24, 40, 16, 9
-_BACKING = {"facecolor": "white", "alpha": 0.8, "lw": 0, "pad": 0.5}
+_BACKING = {"facecolor": "white", "lw": 0, "pad": 0.5}
 _MARGINS = {"map": (1.05, 0.95), "graph": (1.5, 0.75)}
+_ROOM = 12.6, 9.0  # inches
+_BENEATH, _NOTE = 6.5, 7.5  # points
 
 
-def draw_model(ax: Axes, model: Model, layout: Layout, policy: Floats | None = None) -> None:
-    """The whole picture. `policy` has a probability for each feature and action."""
-    taken = None if policy is None else policy[model.features[model.state], model.action]
-    if layout.kind == "overview":
-        _draw_overview(ax, model, layout, policy)
-    else:
-        draw_spots(ax, model, layout, np.bincount(layout.spot, model.start) > 0)
-        add_legend(ax, legend_of(model, policy), ax.figure.bbox.width / ax.figure.dpi)
-    draw_moves(ax, layout, model, layout.spot, np.arange(len(model.state)), taken)
-    few = len(layout.places) <= _NUMBERED
-    if taken is not None and few and state_at(layout, model) is not None:
-        for spot in np.unique(layout.spot[model.state[(taken > 0) & stays_in_place(model)]]):
-            tag(ax, layout.places[spot], "↻")
+class ModelPicture:
+    """The whole picture. `policy` has a probability for each feature and action.
 
+    Attributes:
+        layout: Its spots.
+        size: The inches that it needs. Labels that would need more than `room` are left out.
+    """
 
-def size_of(model: Model, layout: Layout, policy: Floats | None = None) -> tuple[float, float]:
-    """The inches that the picture needs."""
-    if layout.kind == "overview":
-        return 8.0, float(np.clip(1.6 + 0.3 * model.n_features, 3, 7))
-    width, height = extent_of(layout, 10, 7)
-    width = max(width, 6.4)
-    return width, max(1.6, height) + legend_height(legend_of(model, policy), width)
+    def __init__(
+        self, model: Model, policy: Floats | None = None, room: tuple[float, float] = _ROOM
+    ) -> None:
+        self._model, self._policy, self.layout = model, policy, layout_of(model)
+        self._moves, self._names = (
+            moves_of(model, self.layout.spot, policy),
+            legend_of(model, policy),
+        )
+        named = any(_state_names(model, self.layout))
+        self._notes = sensor_of(model) if named and (self.layout.feature < 0).any() else []
+        left = np.array(room) - [0.1, legend_height(self._names, room[0], len(self._notes) + 1)]
+        self._diagram = diagram_of(model, self.layout, self._moves, left, self._reserved)
+        if self.layout.kind == "overview":
+            self.size = 8.0, float(np.clip(1.6 + 0.3 * model.n_features, 3, 7))
+            return
+        if (diagram := self._diagram) is None:
+            width, height = np.maximum(extent_of(self.layout, 10, 7), 1.6)
+        else:
+            self.layout, self._notes = diagram.layout, [*filter(None, [diagram.note]), *self._notes]
+            width, height = (diagram.high - diagram.low) * diagram.inches + 0.1
+        width = max([width, 6.4, *(width_of(note, _NOTE) + 0.3 for note in self._notes)])
+        self.size = width, height + legend_height(self._names, width, len(self._notes))
+
+    def fill(self, figure: Figure) -> Axes:
+        """Draw it as the whole of a figure."""
+        # Where centred axes shrink, the layout keeps too little room for the legend beneath them.
+        return self.draw(figure.add_subplot(anchor="S"))
+
+    def draw(self, ax: Axes) -> Axes:
+        """Draw it."""
+        model, layout, moves, diagram = self._model, self.layout, self._moves, self._diagram
+        if layout.kind == "overview":
+            _draw_overview(ax, model, layout, self._policy)
+        else:
+            draw_spots(ax, model, layout, np.bincount(layout.spot, model.start) > 0)
+            add_legend(ax, self._names, ax.figure.bbox.width / ax.figure.dpi, self._notes)
+        if diagram is None:
+            draw_moves(ax, layout, model, moves)
+        else:
+            diagram.draw(ax)
+            ax.set(xlim=(diagram.low[0], diagram.high[0]), ylim=(diagram.high[1], diagram.low[1]))
+        if len(layout.places) <= _NUMBERED and state_at(layout, model) is not None:
+            for spot in np.setdiff1d(self._staying(), [] if diagram is None else diagram.looped):
+                tag(ax, layout.places[spot], "↻")
+        return ax
+
+    def _staying(self) -> Ints:
+        return np.unique(self._moves.source[(self._moves.taken > 0) & self._moves.stays])
+
+    def _reserved(self, places: Floats, inches: float) -> list[Box]:
+        """The boxes of the names beneath the spots, and of the tags above them."""
+        boxes = [Box(places[spot] + [0.23, -0.27], np.full(2, 0.04)) for spot in self._staying()]
+        for place, name in zip(places, _state_names(self._model, self.layout)[1], strict=False):
+            half = half_of(name.splitlines(), inches, _BENEATH)
+            boxes.append(Box(place + np.array([0, REACH + 0.03 + half[1]]), half))
+        return boxes
 
 
 def extent_of(layout: Layout, width: float, height: float) -> tuple[float, float]:
@@ -107,20 +159,21 @@ def legend_of(model: Model, policy: Floats | None = None) -> list[str]:
     ]
 
 
-def legend_height(names: list[str], width: float) -> float:
-    """The inches that a legend needs, in a picture of this width."""
-    return 0.2 + 0.18 * -(-len(names) // _columns(names, width))
+def legend_height(names: list[str], width: float, notes: int = 0) -> float:
+    """The inches that a legend with this many notes needs, in a picture of this width."""
+    return 0.2 + 0.18 * -(-len(names) // _columns(names, width)) + 0.14 * notes
 
 
-def add_legend(owner: Any, names: list[str], width: float) -> None:
-    """Name the features' colours, beneath some axes or at the foot of a figure."""
-    if names:
+def add_legend(owner: Any, names: list[str], width: float, notes: Sequence[str] = ()) -> None:
+    """Name the features' colours under some notes, beneath some axes or at a figure's foot."""
+    if names or notes:
         patches = [Patch(color=tuple(shade)) for shade in colours(np.arange(len(names)))]
         beneath = {"loc": "upper center", "bbox_to_anchor": (0.5, 0)}
         where = beneath if isinstance(owner, Axes) else {"loc": "outside lower center"}
         style = {"frameon": False, "fontsize": 8, "ncols": _columns(names, width), **where}
-        for text in owner.legend(patches, names, **style).get_texts():
-            text.set_parse_math(False)
+        legend = owner.legend(patches, names, title="\n".join(notes), title_fontsize=_NOTE, **style)
+        for text in [*legend.get_texts(), legend.get_title()]:
+            text.set(parse_math=False, multialignment="left")
 
 
 def _columns(names: list[str], width: float) -> int:
@@ -157,24 +210,31 @@ def _slice_mixed(ax: Axes, layout: Layout, spots: Any) -> None:
         ax.add_collection(slices, autolim=False)
 
 
+def _state_names(model: Model, layout: Layout) -> tuple[list[str], list[str]]:
+    """The names that go in the circles, if they are short, and else those that go beneath."""
+    own, states = model.underlying, state_at(layout, model)
+    if states is None or len(states) > _NUMBERED or (own.names is None and own.is_plain):
+        return [], []
+    names = [own.name(state) for state in states]
+    if (longest := max(map(len, names))) <= _NAME:
+        return names, []
+    beneath = layout.kind == "graph" and longest <= 48 and len(names) <= _NAMED
+    return [], [textwrap.fill(name, 24) for name in names if beneath]
+
+
 def _name_spots(ax: Axes, model: Model, layout: Layout, spots: Any) -> None:
     """Short names of states go in their circles. Otherwise the features' numbers do."""
-    own, states = model.underlying, state_at(layout, model)
-    named = states is not None and (own.names is not None or not own.is_plain)
-    names = [own.name(state) for state in states] if states is not None and named else []
-    longest = max(map(len, names), default=0)
-    fits = named and longest <= _NAME
-    beneath = layout.kind == "graph" and _NAME < longest <= 48 and len(names) <= _NAMED
+    inside, beneath = _state_names(model, layout)
     small = np.ptp(layout.places, axis=0).max() > 12
     for spot in spots:
         place, feature = layout.places[spot], layout.feature[spot]
-        text = names[spot] if fits else "" if feature < 0 else str(feature)
+        text = inside[spot] if inside else "" if feature < 0 else str(feature)
         # Slices of several colours would hide the text.
-        behind = {"bbox": _BACKING} if fits and feature < 0 else {}
+        behind = {"bbox": _BACKING, "gid": NAME} if inside and feature < 0 else {}
         label(ax, place, text, size=8 if len(text) < 5 and not small else 6, **behind)
         if beneath:
-            lines = textwrap.fill(names[spot], 24)
-            label(ax, place + np.array([0, RADIUS + 0.1]), lines, size=6.5, va="top", bbox=_BACKING)
+            place = place + np.array([0, REACH + 0.03])
+            label(ax, place, beneath[spot], size=_BENEATH, va="top", zorder=0.5)
 
 
 def _draw_overview(ax: Axes, model: Model, layout: Layout, policy: Floats | None) -> None:

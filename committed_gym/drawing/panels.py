@@ -11,12 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.gridspec import SubplotSpec
 
 from committed_gym.drawing import models
-from committed_gym.drawing.arrows import draw_moves, stays_in_place
+from committed_gym.drawing.arrows import draw_moves
 from committed_gym.drawing.figures import plain
 from committed_gym.drawing.layout import Layout, distinct_pairs, distinct_places, layout_of
+from committed_gym.drawing.moves import END, Moves, moves_of
 from committed_gym.model import Model
 from committed_gym.policies import ControllerArrays
-from committed_gym.utils.checks import Floats, Ints
+from committed_gym.utils.checks import Ints
 
 _MOST = 24
 
@@ -26,17 +27,15 @@ class Panel:
     """What happens with one value of the memory.
 
     Attributes:
-        starts: The states in which an episode can start with this value.
-        edges: The transitions out of the states in which the memory can have this value.
-        probabilities: For each, the probability of its action under the policy, if there is one.
+        starts: The spots at which an episode can start with this value.
+        moves: Those out of the states in which the memory can have this value.
         next_memory: For each, the memory afterwards.
     """
 
     memory: int
     name: str
     starts: Ints
-    edges: Ints
-    probabilities: Floats | None
+    moves: Moves
     next_memory: Ints
 
 
@@ -44,12 +43,8 @@ class Panels:
     """The panels of `model`, which is `base` or its product with a memory."""
 
     def __init__(self, base: Model, model: Model, panels: Sequence[Panel], count: int) -> None:
-        assert base.positions is not None
-        assert model.positions is not None
         self._base, self._model, self._panels, self._count = base, model, panels, count
         self._layout = layout_of(base)
-        both = np.concatenate([self._layout.places, model.positions])
-        self._spot = distinct_places(both)[1][len(self._layout.places) :]
         width, height = models.extent_of(self._layout, 10, 4)
         fitting = math.ceil(math.sqrt(1.3 * len(panels) * height / width))
         self._columns = min(len(panels), fitting)
@@ -68,14 +63,14 @@ class Panels:
         live = np.ones(model.n_states, bool) if fsc is None else fsc.reachable(model)[0]
         crowded = len(wrapper.memory_names) > _MOST
         values, panels = np.unique(memory[live] if crowded else memory).tolist(), []
+        spot, size = _spots(base, model), len(wrapper.memory_names)
+        table = None if fsc is None else fsc.probabilities[0]
         for value in values[:_MOST]:
-            edges = np.flatnonzero((live & (memory == value))[model.state])
-            next_memory = np.append(memory, value)[model.next_state[edges]]
-            taken = None if fsc is None else _probabilities(model, fsc.probabilities[0], edges)
-            starts = np.flatnonzero(model.start * (memory == value))
-            panels.append(
-                Panel(value, wrapper.memory_names[value], starts, edges, taken, next_memory)
-            )
+            moves = moves_of(model, spot * size + memory, table, live & (memory == value), spot)
+            next_memory = np.where(moves.target == END, value, moves.target % size)
+            moves = moves._replace(target=moves.target // size)  # which keeps the end
+            starts = spot[(model.start > 0) & (memory == value)]
+            panels.append(Panel(value, wrapper.memory_names[value], starts, moves, next_memory))
         return cls(base, model, panels, len(values))
 
     @classmethod
@@ -83,13 +78,14 @@ class Panels:
         """Those of a policy with a memory of its own."""
         live = fsc.reachable(model)
         values, panels = np.flatnonzero(live.any(axis=1)).tolist(), []
+        spot, size = _spots(model, model), len(live)
         for value in values[:_MOST]:
-            edges = np.flatnonzero(live[value, model.state])
-            next_memory = fsc.memories[value, model.features[model.state[edges]]]
-            next_memory[model.next_state[edges] == model.terminal] = value
-            taken = _probabilities(model, fsc.probabilities[value], edges)
-            starts = np.flatnonzero(model.start * (value == 0))
-            panels.append(Panel(value, f"memory {value}", starts, edges, taken, next_memory))
+            source = spot * size + fsc.memories[value, model.features]
+            moves = moves_of(model, spot, fsc.probabilities[value], live[value], source)
+            next_memory = np.where(moves.target == END, value, moves.source % size)
+            moves = moves._replace(source=moves.source // size)
+            starts = spot[(model.start > 0) & (value == 0)]
+            panels.append(Panel(value, f"memory {value}", starts, moves, next_memory))
         return cls(model, model, panels, len(values))
 
     def draw(self, owner: Any, part: SubplotSpec | None = None) -> Axes:
@@ -114,18 +110,18 @@ class Panels:
         return first
 
     def _draw_one(self, ax: Axes, panel: Panel, layout: Layout) -> None:
-        model, spots = self._model, self._spot[self._model.state[panel.edges]]
+        spots = panel.moves.source
         every = np.arange(len(layout.places))
-        starts = np.isin(every, self._spot[panel.starts])
+        starts = np.isin(every, panel.starts)
         models.draw_spots(ax, self._base, layout, starts, np.isin(every, spots))
-        draw_moves(ax, layout, model, self._spot, panel.edges, panel.probabilities, paying=False)
+        draw_moves(ax, layout, self._model, panel.moves)
         numbered = panel.name == f"memory {panel.memory}"
         title = panel.name if numbered else f"{panel.memory}: {panel.name}"
         lines = textwrap.wrap(title, self._title, max_lines=2, placeholder="…")
         ax.set_title("\n".join(map(plain, lines)), size=9, pad=0)
-        if panel.probabilities is None or len(layout.places) > 100:
+        if len(layout.places) > 100:
             return
-        taken = panel.probabilities > 0
+        taken = panel.moves.taken > 0
         changes = taken & (panel.next_memory != panel.memory)
         notes: dict[int, list[str]] = {}
         for spot, memory in distinct_pairs(spots[changes], panel.next_memory[changes])[0].tolist():
@@ -134,10 +130,13 @@ class Panels:
             models.tag(
                 ax, layout.places[spot], "→" + ",".join(memories[:3]) + "…" * bool(memories[3:])
             )
-        stays = taken & ~changes & stays_in_place(model)[panel.edges]
+        stays = taken & ~changes & panel.moves.stays
         for spot in set(spots[stays].tolist()) - set(notes):
             models.tag(ax, layout.places[spot], "↻")
 
 
-def _probabilities(model: Model, table: Floats, edges: Ints) -> Floats:
-    return table[model.features[model.state[edges]], model.action[edges]]
+def _spots(base: Model, model: Model) -> Ints:
+    """The spot of each of the model's hidden states on the map of `base`."""
+    assert model.positions is not None
+    places = layout_of(base).places
+    return distinct_places(np.concatenate([places, model.positions]))[1][len(places) :]

@@ -7,29 +7,32 @@ import gymnasium as gym
 import numpy as np
 from matplotlib.axes import Axes
 
-from committed_gym.drawing.controllers import ControllerGraph
+from committed_gym.drawing.controllers import DETAILED, ControllerGraph
 from committed_gym.drawing.figures import axes_or_new, new_figure
-from committed_gym.drawing.layout import layout_of
-from committed_gym.drawing.models import draw_model, size_of
+from committed_gym.drawing.history import as_drawn
+from committed_gym.drawing.models import ModelPicture
 from committed_gym.drawing.panels import Panels
 from committed_gym.model import Model
-from committed_gym.policies import Controller
+from committed_gym.policies import Controller, HistoryPolicy
 from committed_gym.policies.conversion import on_model
 from committed_gym.policies.finite import Names
 from committed_gym.task import Env, layers, task_of
 
 
-def draw(model: Env | Model | Controller, policy: Any = None, ax: Axes | None = None) -> Axes:
+def draw(
+    model: Env | Model | Controller | HistoryPolicy, policy: Any = None, ax: Axes | None = None
+) -> Axes:
     """Draw a problem, and what a policy does in it.
 
     Each circle is a state, in the colours of the features that it can show. Start states have a
-    thick rim, and squares are ends with their reward. The policy's moves are red. Under a memory
-    wrapper, a map has a panel for each value of the memory. A controller is drawn as a graph.
+    thick rim, and squares are ends. Where there is room, arrows have their actions, probabilities
+    and rewards. The policy's moves are red. Under a memory wrapper, a map has a panel for each
+    value of the memory. A policy with a memory of its own is drawn as a graph.
 
     Args:
-        model: An env that has a model, a `Model`, or a `Controller` alone.
-        policy: A `TablePolicy`, a `StochasticPolicy`, a `Controller`, or an array that has an
-            action, or the probabilities of the actions, for each feature.
+        model: An env that has a model, a `Model`, or a `Controller` or a `HistoryPolicy` alone.
+        policy: A `TablePolicy`, a `StochasticPolicy`, a `Controller`, a `HistoryPolicy`, or an
+            array that has an action, or the probabilities of the actions, for each feature.
         ax: Where to draw. By default a new figure.
 
     Returns:
@@ -42,6 +45,8 @@ def draw(model: Env | Model | Controller, policy: Any = None, ax: Axes | None = 
     """
     if isinstance(model, Controller) and policy is None:
         return _draw_controller(model, None, ax)
+    if isinstance(model, HistoryPolicy) and policy is None:
+        return _draw_history(model, model.model, ax)
     if not isinstance(model, gym.Env | Model):
         raise TypeError(
             f"draw takes an env or a Model first, and then a policy, got {reprlib.repr(model)}"
@@ -55,6 +60,8 @@ def draw(model: Env | Model | Controller, policy: Any = None, ax: Axes | None = 
             f"{model} has no finite model, or has a wrapper that model_of cannot see through. "
             "Model.from_env makes a model of a toy-text env, and play shows an episode of any env"
         )
+    if isinstance(policy, HistoryPolicy):
+        return _draw_history(policy, problem, ax)
     fsc = None if policy is None else on_model(policy, problem)
     base = task.beneath_memory
     if task.remembers and base is not None and base.positions is not None:
@@ -62,10 +69,22 @@ def draw(model: Env | Model | Controller, policy: Any = None, ax: Axes | None = 
         wrapper = next(layer for layer in layers(model) if getattr(layer, "remembers", False))
         panels = Panels.of_wrapper(base, wrapper, fsc)
         return panels.draw(new_figure(panels.size) if ax is None else axes_or_new(ax))
-    layout, probabilities = layout_of(problem), None if fsc is None else fsc.probabilities[0]
-    ax = axes_or_new(ax, size_of(problem, layout, probabilities))
-    draw_model(ax, problem, layout, probabilities)
-    return ax
+    table = None if fsc is None else fsc.probabilities[0]
+    if ax is None:
+        picture = ModelPicture(problem, table)
+        return picture.fill(new_figure(picture.size))
+    box = axes_or_new(ax).get_position(original=True).transformed(ax.figure.transSubfigure)
+    room = box.width / ax.figure.dpi, box.height / ax.figure.dpi
+    return ModelPicture(problem, table, room).draw(ax)
+
+
+def _draw_history(policy: HistoryPolicy, model: Model, ax: Axes | None) -> Axes:
+    own = policy.model
+    if (own.n_features, own.n_actions) != (model.n_features, model.n_actions):
+        raise ValueError(f"the policy was made for {own}, and does not fit {model}")
+    fsc, occurs, note = as_drawn(policy, DETAILED)
+    graph = ControllerGraph(fsc, Names.of(model), occurs, note)
+    return graph.draw(axes_or_new(ax, graph.size))
 
 
 def _draw_controller(controller: Controller, model: Model | None, ax: Axes | None) -> Axes:
