@@ -11,6 +11,7 @@ from committed_agents.deep import (
     SB3Agent,
     belief_probe,
 )
+from committed_agents.model_based import Fit, learn_model
 from committed_agents.protocol import Agent, Policy, Report, StepCounter, Tabular
 from committed_agents.results.comparison import Comparison, compare
 from committed_agents.results.run import Run
@@ -44,6 +45,7 @@ __all__ = [
     "Comparison",
     "Controller",
     "Decay",
+    "Fit",
     "KernelQ",
     "LearnedMemory",
     "MemoryPPO",
@@ -67,6 +69,7 @@ __all__ = [
     "belief_probe",
     "benchmark",
     "compare",
+    "learn_model",
     "load_sweep",
     "report",
     "score",

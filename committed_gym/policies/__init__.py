@@ -7,6 +7,7 @@ from committed_gym.policies.controller import Controller
 from committed_gym.policies.conversion import as_controller, as_policy
 from committed_gym.policies.finite import ControllerArrays, FinitePolicy
 from committed_gym.policies.history import HistoryPolicy
+from committed_gym.policies.listed import ListedController
 from committed_gym.policies.protocol import Policy
 from committed_gym.policies.stochastic import StochasticPolicy
 from committed_gym.policies.storage import storable
@@ -17,6 +18,7 @@ __all__ = [
     "ControllerArrays",
     "FinitePolicy",
     "HistoryPolicy",
+    "ListedController",
     "Policy",
     "StochasticPolicy",
     "TablePolicy",

@@ -66,6 +66,8 @@ def as_policy(policy: Any, env: Env) -> Policy:
             "TablePolicy(q) and TablePolicy.from_function(act, env) make one"
         )
     if is_finite(policy):
+        if policy.lists_values:
+            return policy.on(env)
         _check_fit(policy, env)
     return policy  # type: ignore[no-any-return]
 

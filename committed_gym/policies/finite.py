@@ -90,6 +90,8 @@ class FinitePolicy(Storable, terminal.Printable, ABC):
 
     spaces = Spaces()
     names = Names()
+    #: Whether it takes values of its own, whatever an env's spaces are.
+    lists_values = False
     _seed = 0
     # The rules that can apply, as (memory, row), or the model that tells them when they are needed.
     _applicable: list[list[int]] | Model | None = None

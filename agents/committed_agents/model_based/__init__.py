@@ -1,0 +1,16 @@
+"""Learn a hidden-state model from episodes, and plan in it. numba loads when that work begins.
+
+Files:
+    steps               episodes as symbols to predict
+    hmm, kernels        the model and EM; their compiled loops
+    memories, merging   models that are tables of counts; merging states
+    search              which model to use
+    counts, planning    from that to a `Model`; from that to a `Controller`
+    interval            what a policy is worth, judged on other episodes
+    fit                 `learn_model`
+    agent, exploring    `LearnAndPlan`, and how it plays
+"""
+
+from committed_agents.model_based.fit import Fit, learn_model
+
+__all__ = ["Fit", "learn_model"]

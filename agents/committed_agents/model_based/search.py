@@ -1,0 +1,230 @@
+"""Chooses a model on held-out episodes, among three kinds.
+
+1. Counts over the observation and some `memories`, added one at a time while that helps.
+2. Hidden copies of each observation, doubled by splitting while that helps.
+3. Hidden states that all observations share, doubled in the same way.
+
+The best are then merged, split and merged again, as by Petrov et al. Of the models that predict
+about as well as the best, the smallest wins. All work is counted and not timed, so results repeat.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from committed_agents.model_based import memories, merging
+from committed_agents.model_based.hmm import Hmm, Layout
+from committed_agents.model_based.steps import Steps
+from committed_gym.utils.checks import Floats, Ints
+from committed_gym.utils.indexing import sums_by
+
+#: The most states of a model whose observations share them, and the most copies of an observation.
+MAX_HIDDEN = 256
+# The most contexts of a memory, and the most numbers in T.
+_MOST_CONTEXTS, _MOST_NUMBERS = 60_000, 4_000_000
+# A state that is entered less often than this is dropped.
+_UNUSED = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A model, with its log loss on each held-out episode. `memories` is None if EM fitted it."""
+
+    hmm: Hmm
+    losses: Floats
+    memories: tuple[str, ...] | None = None
+
+    @property
+    def loss(self) -> float:
+        """On all held-out episodes."""
+        return float(self.losses.sum())
+
+    @property
+    def states(self) -> int:
+        """The number of states in use."""
+        return int((self.hmm.visits >= _UNUSED).sum())
+
+
+def beats(losses: Floats, others: Floats, errors: float) -> bool:
+    """Whether losses are lower than others by more than some standard errors, and a little."""
+    gains = others - losses
+    return bool(gains.sum() > errors * math.sqrt(len(gains)) * gains.std() + 2)
+
+
+@dataclass
+class Search:
+    """Fits models on the episodes `train`, and compares them on `held`.
+
+    Attributes:
+        work: What it may spend, in units of about a nanosecond.
+        show: Is told the share that is spent. It returns whether time is up.
+    """
+
+    steps: Steps
+    train: Ints
+    held: Ints
+    work: float
+    rng: np.random.Generator
+    show: Callable[[float], bool] = field(default=lambda _: False)
+
+    def __post_init__(self) -> None:
+        self.spent, self.shared = 0.0, Layout(self.steps)
+        self._train, self._held = (
+            int(self.steps.lengths[e].sum()) for e in (self.train, self.held)
+        )
+
+    def best(self, states: int | None = None) -> Candidate:
+        """The model to use, with this many states if any are asked for."""
+        tables = [self.table(names) for names in dict.fromkeys([(), self.memories()[0]])]
+        found = self.hidden(tables)
+        if states is not None:
+            return self._with_states(found, states)
+        best = smallest([*tables, *found])
+        return best if beats(best.losses, tables[0].losses, 2) else tables[0]
+
+    def polished(self, best: Candidate) -> Candidate:
+        """The model after plain EM on all the episodes, for a fifth of the work more."""
+        cost = (self._train + self._held) * best.hmm.layout.cost(best.hmm.size)
+        passes = int(np.clip(self.work / 5 / cost, 1, 60))
+        return replace(best, hmm=best.hmm.refitted(np.append(self.train, self.held), passes))
+
+    def memories(self) -> list[tuple[str, ...]]:
+        """Combinations of memories: the one that predicts best, then the best for rewards alone."""
+        steps, chosen = self.steps, tuple[str, ...]()
+        train, held = steps.within(self.train), np.flatnonzero(steps.within(self.held))
+
+        def judged(keys: Ints) -> list[Floats] | None:
+            contexts = memories.contexts_of(steps, keys)
+            self.spent += 40 * len(keys)
+            if contexts.max() >= max(steps.end, min(_MOST_CONTEXTS, self._train / 4)):
+                return None
+            losses = memories.table_losses(steps, contexts, train, held)
+            return [sums_by(steps.episode[held], x, len(steps.lengths))[self.held] for x in losses]
+
+        keys, names = memories.keys_of(steps, ()), list(memories.MEMORIES)
+        tried = {chosen: judged(keys) or []}
+        while names and self._goes_on(1):
+            found = {name: judged(keys + memories.MEMORIES[name](steps)) for name in names}
+            fits = {name: losses for name, losses in found.items() if losses is not None}
+            tried |= {(*chosen, name): losses for name, losses in fits.items()}
+            now = tried[chosen]
+            names = [name for name in fits if beats(fits[name][0], now[0], 2)]
+            if names:
+                names.sort(key=lambda name: fits[name][0].sum())
+                chosen, keys = (*chosen, names[0]), keys + memories.MEMORIES[names[0]](steps)
+                names = [name for name in fits if name in names[1:] or len(chosen) == 1]
+        return [chosen, min(tried, key=lambda names: tried[names][1].sum())]
+
+    def table(self, names: tuple[str, ...]) -> Candidate:
+        """The counts over the observation and some memories."""
+        contexts = memories.contexts_of(self.steps, memories.keys_of(self.steps, names))
+        hmm = self._counted(Layout(self.steps, contexts))
+        return Candidate(hmm, hmm.losses(self.held), names)
+
+    def hidden(self, tables: list[Candidate]) -> list[Candidate]:
+        """Models that EM fits, starting from tables, of which the first has no memory."""
+        left = 1 - (begun := self.spent / self.work)
+        copies = self._grown(tables[0], begun + 0.3 * left)
+        shared = self._grown(self._judged(self._counted(self.shared)), begun + 0.6 * left)
+        found = [copies, shared]
+        for start in sorted({*found, tables[-1]} - {tables[0]}, key=lambda c: (c.loss, c.states)):
+            if start.states <= MAX_HIDDEN and not beats(smallest(found).losses, start.losses, 5):
+                found.append(self._merged(self._flattened(start), 1))
+        best = smallest(found)
+        while best.hmm.layout.shared and self._affords(best.hmm, 1):
+            found.append(larger := self._trained(best.hmm.split(self.rng), 1))
+            if not beats(larger.losses, best.losses, 1):
+                break
+            found.append(best := self._merged(larger, 1))
+        return found
+
+    def _grown(self, best: Candidate, until: float) -> Candidate:
+        """Double the states until that has twice failed to help."""
+        latest, failures = best, 0
+        while failures < 2 and self._affords(latest.hmm, until):
+            latest = self._trained(latest.hmm.split(self.rng), until)
+            failures = 0 if beats(latest.losses, best.losses, 1) else failures + 1
+            best = latest if latest.loss < best.loss else best
+        return best
+
+    def _trained(self, hmm: Hmm, until: float) -> Candidate:
+        """EM, until the held-out loss stops falling."""
+        best, stint = None, self._stint(hmm)
+        while True:
+            hmm = hmm.trained(self.train, stint, self.rng)
+            self.spent += stint * hmm.layout.cost(hmm.size)
+            latest = self._judged(hmm)
+            if (best and not beats(latest.losses, best.losses, 1)) or not self._goes_on(until):
+                return self._judged(hmm, passes=1)
+            best = latest
+
+    def _merged(self, best: Candidate, until: float, states: int = 0) -> Candidate:
+        """Merge while the held-out loss stays about as low, or else down to `states`."""
+        latest, sample = best, self.steps.at_most(self.train, 20_000)
+        while (size := latest.hmm.size) > max(states, 1) and (states or self._goes_on(until)):
+            losses = merging.merging_losses(latest.hmm, sample)
+            self.spent += 2e4 * self.shared.cost(size) + 3000 * size * (size + 30)
+            cheapest = losses[np.triu_indices(size, 1)].min()
+            pairs = merging.cheapest_pairs(losses, 4 * cheapest + 10)[: size - max(states, 1)]
+            while True:
+                trial = self._judged(merging.merged(latest.hmm, pairs), passes=3)
+                fine = not beats(best.losses, trial.losses, 1.5)
+                if fine or len(pairs) == 1 or not self._goes_on(until):
+                    break
+                pairs = pairs[: len(pairs) // 2]
+            if not fine and not states:
+                break
+            latest, best = trial, trial if trial.loss < best.loss else best
+        return latest
+
+    def _flattened(self, start: Candidate) -> Candidate:
+        """The states in use, as states that any observation may show."""
+        used = start.hmm.visits >= min(_UNUSED, start.hmm.visits.max())
+        state_of = np.where(used, used.cumsum().reshape(used.shape) - 1, -1)
+        return self._judged(merging.regrouped(start.hmm, self.shared, state_of), passes=1)
+
+    def _with_states(self, found: list[Candidate], states: int) -> Candidate:
+        start = min((c for c in found if c.states <= MAX_HIDDEN), key=lambda c: c.loss)
+        best = self._flattened(start)
+        while best.hmm.size < states:
+            best = self._trained(best.hmm.split(self.rng), 1)
+        tries = [self._merged(best, math.inf, states)]
+        for stay in 0.0, 0.5, 0.9:
+            fresh = Hmm.random(self.shared, states, self.train, stay, self.rng)
+            tries.append(self._trained(fresh, 1))
+        return min(tries, key=lambda candidate: candidate.loss)
+
+    def _counted(self, layout: Layout) -> Hmm:
+        self.spent += 100 * len(self.steps.seen)
+        return Hmm.random(layout, 1, self.train, 0, self.rng).refitted(self.train)
+
+    def _judged(self, hmm: Hmm, passes: int = 0) -> Candidate:
+        hmm = hmm.refitted(self.train, passes) if passes else hmm
+        self.spent += (passes * self._train + self._held / 2) * hmm.layout.cost(hmm.size)
+        return Candidate(hmm, hmm.losses(self.held))
+
+    def _stint(self, hmm: Hmm) -> float:
+        """The steps of EM between two looks at the held-out loss."""
+        return min(10 * self._train, max(60_000, self._train / 3, 100 * len(hmm.counts[0])))
+
+    def _affords(self, hmm: Hmm, until: float) -> bool:
+        """Whether there is room and work for a model with twice the states."""
+        needed = (self._stint(hmm) + self._train) * hmm.layout.cost(2 * hmm.size)
+        return has_room(hmm) and self._goes_on(until - needed / self.work)
+
+    def _goes_on(self, until: float) -> bool:
+        return not self.show(self.spent / self.work) and self.spent < until * self.work
+
+
+def has_room(hmm: Hmm) -> bool:
+    """Whether a model with twice the states would be within the limits."""
+    return 2 * hmm.size <= MAX_HIDDEN and 4 * hmm.counts[0].size <= _MOST_NUMBERS
+
+
+def smallest(candidates: list[Candidate]) -> Candidate:
+    """The model with the fewest states among those that predict about as well as the best."""
+    best = min(candidates, key=lambda candidate: candidate.loss)
+    near = [candidate for candidate in candidates if not beats(best.losses, candidate.losses, 1.5)]
+    return min(near, key=lambda candidate: (candidate.states, candidate.loss))
