@@ -36,6 +36,6 @@ if __name__ == "__main__":
         for name, wrap in (MEMORIES | {"smallest memory": smallest_memory}).items()
     }
     benchmark(remembering, OUT, track="memory").publish(file)
-    print(benchmark({}, OUT, baselines=True))
-    print(benchmark({}, OUT, track="memory", difficulty="easy", baselines=True))
+    print(benchmark({}, OUT, baselines="all"))
+    print(benchmark({}, OUT, track="memory", difficulty="easy", baselines="all"))
     print(benchmark(BEST, OUT, track="reactive", seeds=FRESH_SEEDS))

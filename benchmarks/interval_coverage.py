@@ -1,11 +1,15 @@
 """How often a benchmark's 95% intervals hold the truth, on made-up scores.
 
-It prints the table in docs/benchmark.md.
+It prints the table in docs/benchmark.md, or with the argument `pairs` the same for the difference
+of two agents and the probability of improvement.
 """
+
+import sys
 
 import numpy as np
 from scipy import stats
 
+from committed_agents.results.differences import improvement
 from committed_agents.studies.benchmarks import aggregates
 
 STUDIES = 4000
@@ -33,8 +37,20 @@ def coverage(kind, seeds, tasks):
         yield np.mean(((low <= truth) & (truth <= high))[~np.isnan(low)])
 
 
+def pair_coverage(kind, seeds, tasks):
+    draw = np.random.default_rng(1)
+    level = draw.random(tasks)
+    levels = level, (level + draw.normal(-0.1, 0.15, tasks)).clip(0, 1)
+    many = [scores(kind, own, draw, 20_000) for own in levels]
+    studies = [[scores(kind, own, draw, seeds) for own in levels] for _ in range(STUDIES // 4)]
+    for estimate in aggregates.difference, improvement:
+        truth, (_, low, high) = estimate(*many).value, np.array([estimate(*s) for s in studies]).T
+        yield np.mean(((low <= truth) & (truth <= high))[~np.isnan(low)])
+
+
+measure = pair_coverage if sys.argv[1:] == ["pairs"] else coverage
 print("| scores |", " | ".join(f"{seeds} seeds, {tasks} tasks" for seeds, tasks in SIZES), "|")
 print("| --- " * (len(SIZES) + 1) + "|")
 for kind in ("normal", "all or nothing", "8% of runs collapse"):
-    cells = (", ".join(f"{share:.0%}" for share in coverage(kind, *size)) for size in SIZES)
+    cells = (", ".join(f"{share:.0%}" for share in measure(kind, *size)) for size in SIZES)
     print(f"| {kind} |", " | ".join(cells), "|")

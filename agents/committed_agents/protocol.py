@@ -29,10 +29,11 @@ Report: TypeAlias = Callable[[int, Callable[[], Policy]], None]
 class Agent(Protocol):
     """A learner's settings and its training loop.
 
-    Three members are optional. `check(env, steps)` raises before any seed starts if the agent
+    Four members are optional. `check(env, steps)` raises before any seed starts if the agent
     cannot take the job. `has_memory = True` says that its policies have a memory of their own.
     `costly_policy = True` says that they are slow to make or to score, so that they get fewer
-    checkpoints.
+    checkpoints. `sees_state = True` says that it reads the hidden state in training, though its
+    policies do not, and a leaderboard then marks it.
     """
 
     def learn(self, env: Env, *, steps: int, seed: int, report: Report) -> Policy:

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from committed_agents.results import ceilings, statistics
+from committed_agents.results.differences import Difference, improvement
 from committed_agents.results.run import Run
 from committed_gym.utils import checks, terminal
 from committed_gym.utils.files import PathLike, Row, write_csv
@@ -76,6 +77,22 @@ class Comparison(terminal.Printable):
             for name, run in self.runs.items()
             for row in rows_of(run, self.curves[name])
         ]
+
+    def difference(self, first: str, second: str) -> Difference:
+        """One run against another, by their final returns.
+
+        Args:
+            first: The name of a run.
+            second: That of the run to subtract.
+
+        Returns:
+            The difference of the means with Welch's interval, and the probability of improvement.
+        """
+        names = [checks.choice("run", str(name), self.runs) for name in (first, second)]
+        one, other = (self.runs[name].returns[:, -1] for name in names)
+        mean = statistics.difference(one, other, self.confidence)
+        better = improvement(one[:, None], other[:, None], self.confidence)
+        return Difference(names[0], names[1], statistics.Estimate(*map(float, mean)), better)
 
     def to_csv(self, path: PathLike) -> None:
         """Write `rows`.

@@ -72,13 +72,13 @@ def draw_curves(
     return ax
 
 
-def draw_band(ax: Axes, x: Any, estimate: Estimate, color: Any) -> None:
+def draw_band(ax: Axes, x: Any, estimate: Estimate, color: Any, alpha: float = 0.2) -> None:
     """Shade the intervals. Where the seeds agree the band narrows to the line, with no hole."""
     low, high = (np.where(np.isnan(end), estimate.value, end) for end in estimate[1:])
     if len(x) == 1:
         ax.vlines(x, low, high, color=color)
     else:
-        ax.fill_between(x, low, high, color=color, alpha=0.2, lw=0)
+        ax.fill_between(x, low, high, color=color, alpha=alpha, lw=0)
 
 
 def style_of(index: int) -> dict[str, Any]:

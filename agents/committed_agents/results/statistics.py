@@ -1,6 +1,7 @@
 """Estimates over seeds, with confidence intervals. Seeds are rows; each column stands alone."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,6 +69,35 @@ def difference(first: Floats, second: Floats, confidence: float = CONFIDENCE) ->
     if len(first) != len(second) and min(len(first), len(second)) <= _WELCH_FALLS_SHORT:
         freedom = min(one_freedom, other_freedom)  # Hsu's choice, which never covers too little
     return _student(one - other, variance, freedom, confidence)
+
+
+def stratified(
+    value: float,
+    parts: Sequence[Floats],
+    farthest: float,
+    bounds: tuple[float, float],
+    confidence: float = CONFIDENCE,
+) -> Estimate:
+    """Welch and Satterthwaite's t interval, for a value that varies like the sum of all `parts`.
+
+    Each has the shape (seeds, tasks), and only the spread within a task counts. Failures are rare
+    and large, so few seeds tend to show too little spread. Two things make up for that. The spread
+    counts one more run, as far out as the `farthest`, much as Agresti and Coull add trials to a
+    share. And the end toward which the runs are skewed moves out, by the first term of the
+    Cornish-Fisher expansion.
+    """
+    if min(map(len, parts)) == 1 or farthest == 0:
+        return Estimate(value, math.nan, math.nan)
+    variances = np.concatenate([len(part) * part.var(axis=0, ddof=1) for part in parts])
+    freedoms = np.concatenate([np.full(part.shape[1], len(part) - 1) for part in parts])
+    freedom = freedoms.sum()
+    if variances.sum() > _ROUNDING * farthest**2:
+        freedom = variances.sum() ** 2 / (variances**2 / freedoms).sum()
+    t, spread = float(critical_t(freedom, confidence)), math.sqrt(variances.sum() + farthest**2)
+    cubes = sum(np.sum((part - part.mean(axis=0)) ** 3) for part in parts)
+    skew = float(cubes / spread**2 * (2 * t**2 + 1) / 6)
+    low, high = value - t * spread + min(skew, 0), value + t * spread + max(skew, 0)
+    return Estimate(value, max(low, bounds[0]), min(high, bounds[1]))
 
 
 def moments(values: Floats, trim: float = 0.0) -> tuple[Any, Any, int]:

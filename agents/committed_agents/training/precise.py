@@ -76,7 +76,7 @@ class _Player:
         # A user's policy that is handed the env may look at anything.
         handed = hasattr(policy, "read_masks_from")
         self._blind = hides_state(env) and (not handed or sources.is_ours(type(policy).__module__))
-        self._batched = self._blind and not handed and plays_batches(policy)
+        self._batched = self._blind and plays_batches(policy)
         self.compiled = self._batched and task.model is not None
         # A limit around a stack with no model may count holds, and not steps.
         horizon = horizon if task.model is None else task.horizon

@@ -5,11 +5,9 @@ and only the seeds are random, so an interval counts the spread within each task
 between tasks: it is stratified by task.
 """
 
-import math
-
 import numpy as np
 
-from committed_agents.results.statistics import Estimate, critical_t
+from committed_agents.results.statistics import Estimate, stratified
 from committed_gym.utils.checks import Floats
 
 # Scores that are this close differ only by rounding.
@@ -19,9 +17,16 @@ _ROUNDING = 1e-9
 def mean(scores: Floats) -> Estimate:
     """The mean over tasks and seeds."""
     scores = scores.clip(0, 1)
-    return _with_interval(
-        float(scores.mean()), scores / scores.size, _farthest(scores) / scores.size
-    )
+    farthest = _farthest(scores) / scores.size
+    return stratified(float(scores.mean()), [scores / scores.size], farthest, (0, 1))
+
+
+def difference(first: Floats, second: Floats) -> Estimate:
+    """The mean of `first` less that of `second`, which may have another number of seeds."""
+    first, second = first.clip(0, 1), second.clip(0, 1)
+    parts = [first / first.size, -second / second.size]
+    farthest = max(_farthest(scores) / scores.size for scores in (first, second))
+    return stratified(float(first.mean() - second.mean()), parts, farthest, (-1, 1))
 
 
 def interquartile_mean(scores: Floats) -> Estimate:
@@ -29,9 +34,9 @@ def interquartile_mean(scores: Floats) -> Estimate:
     scores, cut = scores.clip(0, 1), scores.size // 4
     middle = np.sort(scores, axis=None)[cut : scores.size - cut]
     # As in Yuen's interval, a trimmed run moves the result as if it lay at the edge of the middle.
-    parts = scores.clip(middle[0], middle[-1]) / len(middle)
-    farthest = min(_farthest(scores), middle[-1] - middle[0]) / len(middle)
-    return _with_interval(float(middle.mean()), parts, farthest)
+    parts = scores.clip(middle[0], middle[-1])
+    farthest = _farthest(parts) and min(_farthest(scores), middle[-1] - middle[0])
+    return stratified(float(middle.mean()), [parts / len(middle)], farthest / len(middle), (0, 1))
 
 
 def profile(scores: Floats, thresholds: Floats) -> Estimate:
@@ -47,25 +52,5 @@ def curve(scores: Floats) -> Estimate:
 
 def _farthest(scores: Floats) -> float:
     """The largest distance of a run from the mean of the other runs on its task."""
-    seeds = len(scores)
-    return float(np.abs(scores - scores.mean(axis=0)).max() * seeds / max(seeds - 1, 1))
-
-
-def _with_interval(value: float, parts: Floats, farthest: float) -> Estimate:
-    """Welch and Satterthwaite's t interval, for a value that varies like the sum of `parts`.
-
-    Failures are rare and large, so few seeds tend to show too little spread. Two things make up
-    for that. The spread counts one more run, as far out as the `farthest`, much as Agresti and
-    Coull add trials to a share. And the end toward which the runs are skewed moves out, by the
-    first term of the Cornish-Fisher expansion.
-    """
-    seeds, deviations = len(parts), parts - parts.mean(axis=0)
-    if np.abs(deviations).max() * parts.size < _ROUNDING:  # one seed, or all equal
-        return Estimate(value, math.nan, math.nan)
-    variances = seeds * parts.var(axis=0, ddof=1)
-    freedom = (seeds - 1) * variances.sum() ** 2 / np.square(variances).sum()
-    t = float(critical_t(freedom))
-    spread = math.sqrt(variances.sum() + farthest**2)
-    skew = float(np.sum(deviations**3) / spread**2 * (2 * t**2 + 1) / 6)
-    low, high = value - t * spread + min(skew, 0), value + t * spread + max(skew, 0)
-    return Estimate(value, max(low, 0.0), min(high, 1.0))
+    seeds, distance = len(scores), float(np.abs(scores - scores.mean(axis=0)).max())
+    return 0.0 if distance < _ROUNDING else distance * seeds / (seeds - 1)

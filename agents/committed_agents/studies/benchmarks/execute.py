@@ -45,7 +45,7 @@ def benchmark(
     seeds: int | Iterable[int] = 10,
     steps: int | None = None,
     episodes: int | None = None,
-    baselines: bool = False,
+    baselines: bool | str = False,
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> BenchmarkResult:
@@ -67,7 +67,8 @@ def benchmark(
         steps: For a quick trial, the steps of every run in place of each task's own budget.
         episodes: Where a score is not exact, the episodes behind it. By default as many as bring
             its standard error down to 0.005.
-        baselines: Whether to show the published baselines too. They are not trained again.
+        baselines: True shows the main published baselines too, and "all" every one. They are not
+            trained again.
         workers: The local processes to use. By default one for each core.
         scheduler: The address of a Dask scheduler, in place of local processes.
 
@@ -82,14 +83,16 @@ def benchmark(
     (10, 1)
     """
     named, chosen = checked_agents(agents), _chosen(suite.tasks(track, difficulty, tags), tasks)
-    if not checks.flag("baselines", baselines) and not named:
+    if isinstance(baselines, str):
+        checks.choice("baselines", baselines, ["all"])
+    elif not checks.flag("baselines", baselines) and not named:
         raise ValueError("name at least one agent, or ask for the baselines")
     steps = None if steps is None else checks.whole("steps", steps, 100, MAX_STEPS)
     episodes = checked_episodes(episodes)
     numbers, connect = checked_seeds(seeds), backend_for(workers, scheduler)
     checks.whole("agents × tasks × seeds", len(named) * len(chosen) * len(numbers), 0, MAX_RUNS)
     result = BenchmarkResult(tasks=chosen, records={}, steps=steps)
-    result = result.with_baselines() if baselines else result
+    result = result.with_baselines(every=baselines == "all") if baselines else result
     store = Store(out, "benchmark")
     keys = Keys(store.defaults())
     plans = [
@@ -104,7 +107,9 @@ def benchmark(
         for plan, (name, task) in zip(plans, itertools.product(named, chosen), strict=True):
             run, cause = store.run(plan.cell), causes.get(plan.cell.key)
             is_wrapped = named[name].wrap is not None
-            records[name].append(Record.of(task, numbers, len(PERCENTS), run, is_wrapped, cause))
+            record = Record.of(task, numbers, len(PERCENTS), run, is_wrapped, cause)
+            sees_state = bool(getattr(named[name].agent, "sees_state", False))
+            records[name].append(dataclasses.replace(record, sees_state=sees_state))
         done = sum(int(record.finished.sum()) for held in records.values() for record in held)
         result = dataclasses.replace(result, records=records, trained=trained, found=done - trained)
         outputs = _write(result, store, failures)

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from committed_agents.results.run import Run
+from committed_agents.tabular import LEARNERS
 from committed_agents.training.task_return import STANDARD_ERRORS
 from committed_gym import suite
 from committed_gym.utils.checks import Bools, Floats, Ints
@@ -17,6 +18,7 @@ from committed_gym.utils.files import PathLike, replacing
 
 BASELINES = Path(__file__).with_name("baselines")
 
+_TABULAR_WITH_MEMORY = "committed-q-lambda + writable memory of 2"
 # A score within this of another is the same but for rounding.
 _ROUNDING = 1e-9
 # On a task's scale, the room for losses that are too rare to show in a sample of episodes.
@@ -44,6 +46,7 @@ class Record:
         errors: The standard error of each seed's last return. It is 0 where that is exact.
         optimal: Whether that return reaches the task's ceiling.
         cause: What the first seed that raised said.
+        sees_state: Whether the agent read the hidden state in training.
     """
 
     task: suite.Task
@@ -52,6 +55,7 @@ class Record:
     errors: Floats
     optimal: Bools
     cause: str | None = None
+    sees_state: bool = False
 
     @classmethod
     def of(
@@ -142,6 +146,16 @@ def published(tasks: Sequence[suite.Task]) -> dict[str, dict[str, Record]]:
     return found
 
 
+def is_headline(name: str, track: str) -> bool:
+    """Whether a baseline is among the few that a track shows: a learner as it comes by default.
+
+    A variant has a comma or a plus in its name. On the memory track a learner needs a memory.
+    """
+    if track == "memory" and name in LEARNERS:
+        return False
+    return name == _TABULAR_WITH_MEMORY or not {",", "+"} & set(name)
+
+
 def _read(path: Path) -> dict[str, Any]:
     content = json.loads(path.read_bytes())
     return dict(content["agents"]) if content["suite"] == suite.VERSION else {}
@@ -158,6 +172,7 @@ def _packed(record: Record) -> dict[str, Any]:
     data = {"task": _version_of(record.task), "seeds": record.seeds.tolist()}
     data |= {"returns": short(record.returns[:, -1]), "optimal": (record.optimal * 1).tolist()}
     data |= {"errors": short(record.errors)} if record.errors.any() else {}
+    data |= {"sees_state": True} if record.sees_state else {}
     return data | ({"cause": record.cause} if record.cause else {})
 
 
@@ -165,4 +180,5 @@ def _unpacked(task: suite.Task, data: dict[str, Any]) -> Record:
     returns = np.array(data["returns"], dtype=float)[:, None]
     errors = np.array(data.get("errors", np.zeros(len(returns))), dtype=float)
     optimal = np.array(data["optimal"], dtype=bool)
-    return Record(task, np.array(data["seeds"]), returns, errors, optimal, data.get("cause"))
+    facts = data.get("cause"), data.get("sees_state", False)
+    return Record(task, np.array(data["seeds"]), returns, errors, optimal, *facts)

@@ -14,11 +14,13 @@ from typing import Any
 
 import numpy as np
 
+from committed_agents.results import differences
+from committed_agents.results.differences import Difference
 from committed_agents.results.statistics import Estimate, sampling_error
 from committed_agents.studies.benchmarks import aggregates, records
 from committed_agents.studies.benchmarks.records import Record
 from committed_gym import suite
-from committed_gym.utils import terminal
+from committed_gym.utils import checks, terminal
 from committed_gym.utils.checks import Floats
 from committed_gym.utils.files import PathLike, Row
 
@@ -113,17 +115,41 @@ class BenchmarkResult(terminal.Printable):
             if all(name in by_task for name in names)
         }
 
-    def with_baselines(self) -> BenchmarkResult:
+    def difference(self, first: str, second: str, track: str | None = None) -> Difference:
+        """One agent against another, by their clipped scores.
+
+        Args:
+            first: An agent or a baseline, as the leaderboard's rows name it.
+            second: The one to subtract.
+            track: One of `tracks`. By default all the tasks count.
+
+        Returns:
+            The difference of their means, and the probability of improvement.
+        """
+        agents = self.on(checks.choice("track", track or self.tracks[-1], self.tracks))
+        one, other = (
+            final_scores(agents[checks.choice("agent", name, agents)]).clip(0, 1)
+            for name in (first, second)
+        )
+        mean = aggregates.difference(one, other)
+        return Difference(first, second, mean, differences.improvement(one, other))
+
+    def with_baselines(self, every: bool = False) -> BenchmarkResult:
         """This result beside the baselines that come with the package. Nothing is trained.
+
+        Args:
+            every: Whether to show their variants too, and on the memory track those with no memory.
 
         Returns:
             A result whose tables also have each baseline, with "(published)" after its name.
         """
         if self.steps is not None:
             raise ValueError("the baselines had each task's own budget, so leave out `steps`")
-        found = {
-            f"{name} (published)": held for name, held in records.published(self.tasks).items()
-        }
+        found: dict[str, dict[str, Record]] = {}
+        for name, held in records.published(self.tasks).items():
+            for task, record in held.items():
+                if every or records.is_headline(name, record.task.track):
+                    found.setdefault(f"{name} (published)", {})[task] = record
         return dataclasses.replace(self, baselines=found)
 
     def publish(self, path: PathLike) -> None:
@@ -144,12 +170,33 @@ class BenchmarkResult(terminal.Printable):
         """
         found = {
             "leaderboard": self.leaderboard,
+            "differences": self._differences,
             "scores": list(self._run_rows()),
             "tasks": list(self._task_rows()),
             "tags": list(self._tag_rows()),
         }
         facts = {"suite_version": self.version}
         return {name: [{**row, **facts} for row in rows] for name, rows in found.items()}
+
+    @cached_property
+    def _differences(self) -> list[Row]:
+        """Each pair of agents on each track, the better one first."""
+        return [
+            {"track": track} | self.difference(first, second, track).row
+            for track in self.tracks
+            for first, second in itertools.combinations(self._ranked(track), 2)
+        ]
+
+    def _ranked(self, track: str) -> list[str]:
+        return [row["agent"] for row in self.leaderboard if row["track"] == track]
+
+    def _against_the_best(self, track: str) -> list[Row]:
+        """Each of the user's agents against the best of the others."""
+        ranked = self._ranked(track)
+        pairs = [(name, ranked[0]) for name in ranked[1:] if name in self.records]
+        if ranked[1:] and ranked[0] in self.records and ranked[1] not in self.records:
+            pairs.insert(0, (ranked[0], ranked[1]))
+        return [differences.shown(self.difference(*pair, track).row, ".3f") for pair in pairs]
 
     def _summary(self, track: str, name: str, held: list[Record]) -> Row:
         scores = final_scores(held)
@@ -159,7 +206,7 @@ class BenchmarkResult(terminal.Printable):
         if track == "reactive":
             optimal = np.column_stack([record.optimal * 1.0 for record in held])
             row |= aggregates.mean(optimal).columns("optimal")
-        return row | _failed(held) | _sampling(held)
+        return row | _failed(held) | _sampling(held) | {"sees_state": held[0].sees_state}
 
     def _run_rows(self) -> Iterator[Row]:
         for name, held in self.records.items():
@@ -211,6 +258,7 @@ class BenchmarkResult(terminal.Printable):
                 title = "Both tracks" if track == BOTH else f"The {track} track"
                 count = f"{rows[0]['tasks']} task{'s' * (rows[0]['tasks'] > 1)}"
                 parts += [f"{title}, {count}: {_SCALES[track]}", list(map(_shown, rows))]
+                parts.append(self._against_the_best(track))
         budget = (
             "" if self.steps is None else f", with {self.steps:,} steps in place of its budgets"
         )
@@ -228,6 +276,11 @@ class BenchmarkResult(terminal.Printable):
 def final_scores(held: Sequence[Record]) -> Floats:
     """(seeds, tasks)"""
     return np.column_stack([record.scores[:, -1] for record in held])
+
+
+def marked(name: str, sees_state: bool) -> str:
+    """An agent's name as tables and figures show it."""
+    return f"{name} (trained on the hidden state)" if sees_state else name
 
 
 def by_tag(held: Sequence[Record]) -> dict[str, tuple[int, Estimate]]:
@@ -255,7 +308,10 @@ def _sampling(held: Sequence[Record]) -> dict[str, float]:
 
 
 def _shown(row: Row) -> Row:
-    cells: dict[str, Any] = {"agent": row["agent"], "seeds": row["seeds"]}
+    cells: dict[str, Any] = {
+        "agent": marked(row["agent"], row["sees_state"]),
+        "seeds": row["seeds"],
+    }
     cells["mean"] = terminal.interval(row, "mean", ".3f")
     iqm = row if math.isnan(row["mean_low"]) else {**row, "seeds": 1}  # only the middle is equal
     cells["interquartile mean"] = terminal.interval(iqm, "iqm", ".3f")
