@@ -1,5 +1,6 @@
 """Figures that appear in a notebook, and that a publisher accepts as PDF."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,9 @@ from matplotlib.figure import Figure
 
 from committed_gym.utils import checks
 from committed_gym.utils.files import PathLike, replacing
+
+# The share of the axes' height past which a legend goes beside them.
+_MOST_FOR_A_LEGEND = 0.7
 
 
 class PaperFigure(Figure):
@@ -45,6 +49,23 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] = (5.5, 3.6)) -> Axes
     if ax is not None and not isinstance(ax, Axes):
         raise TypeError(f"ax must be one matplotlib Axes, or None for a new figure, got {ax!r}")
     return new_figure(size).subplots() if ax is None else ax
+
+
+def add_clear_legend(ax: Axes, handles: Sequence[Any], names: Sequence[str]) -> None:
+    """A legend that covers no curve. If the axes have no room for it, they get some at the top."""
+    style: dict[str, Any] = {"fontsize": "small", "edgecolor": "none", "framealpha": 0.8}
+    low, high = ax.get_ylim()
+    box = ax.legend(handles, names, loc="best", **style).get_window_extent()
+    paths = (line.get_transform().transform_path(line.get_path()) for line in ax.lines)
+    if not any(path.intersects_bbox(box, filled=False) for path in paths):
+        return
+    columns = max(1, int(0.95 * ax.bbox.width / (1.1 * box.width)))
+    legend = ax.legend(handles, names, loc="upper left", ncols=columns, **style)
+    if (share := legend.get_window_extent().height / ax.bbox.height + 0.04) < _MOST_FOR_A_LEGEND:
+        ax.set_yticks([tick for tick in ax.get_yticks() if low <= tick <= high])
+        ax.set_ylim(low, low + (high - low) / (1 - share))
+    else:
+        ax.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1), **style)
 
 
 def save(figure: Any, path: PathLike) -> None:

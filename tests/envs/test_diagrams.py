@@ -8,6 +8,7 @@ from matplotlib import pyplot
 
 from committed_gym import Controller, Model, ModelEnv, analysis, model_of
 from committed_gym.drawing import draw
+from committed_gym.drawing.figures import add_clear_legend, axes_or_new
 from committed_gym.drawing.history import as_drawn
 from committed_gym.formats.underlying import Underlying
 from committed_gym.wrappers import WritableMemory
@@ -111,3 +112,13 @@ def test_a_large_graph_shows_its_first_states():
     ax = draw(analysis.optimal_history(corridor).policy)
     assert len(ax.texts) == 10
     assert ax.get_title().startswith("The first 10 of")
+
+
+@pytest.mark.parametrize("curves", [1, 8, 18])
+def test_no_legend_covers_a_curve(curves):
+    ax = axes_or_new(None)
+    lines = ax.plot(np.random.default_rng(0).random((200, curves)))
+    add_clear_legend(ax, lines, [f"agent number {n}" for n in range(curves)])
+    ax.figure.draw_without_rendering()
+    box = ax.get_legend().get_window_extent()
+    assert not any(box.count_contains(ax.transData.transform(c.get_xydata())) for c in lines)
