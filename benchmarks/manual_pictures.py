@@ -21,6 +21,7 @@ for name, ax in {
     "seeing-policy": draw(gym.make("committed_gym/CheeseMaze-v0"), [1, 1, 2, 3, 0, 0]),
     "seeing-controller": draw(maze, controller),
     "memory-maze": draw(forked),
+    "memory-controller": draw(forked, analysis.smallest_memory(forked).policy),
     "value-function": analysis.value_function(gym.make("committed_gym/Tiger-v0")).plot(),
     "value-triangle": analysis.value_function(gym.make("committed_gym/Tiger-v0", doors=3)).plot(),
     "figures-curves": compare(runs).plot(metric="mean"),

@@ -13,7 +13,7 @@ from committed_gym.drawing.history import as_drawn
 from committed_gym.drawing.models import ModelPicture
 from committed_gym.drawing.panels import Panels
 from committed_gym.model import Model
-from committed_gym.policies import Controller, HistoryPolicy
+from committed_gym.policies import Controller, ControllerArrays, HistoryPolicy
 from committed_gym.policies.conversion import on_model
 from committed_gym.policies.finite import Names
 from committed_gym.task import Env, layers, task_of
@@ -92,7 +92,8 @@ def _draw_controller(controller: Controller, model: Model | None, ax: Axes | Non
     if model is None:
         named = controller.names.features
         features = controller.n_rows if named is None else min(len(named), controller.n_rows)
-        fsc = controller.as_controller(features, int(controller.actions.max()) + 1)
+        chosen = controller.actions[:, :features, None] == np.arange(controller.actions.max() + 1)
+        fsc = ControllerArrays(chosen.astype(np.float64), controller.memories[:, :features])
         graph = ControllerGraph(fsc, controller.names, np.ones(fsc.memories.shape, bool))
         return graph.draw(axes_or_new(ax, graph.size))
     fsc = controller.on_model(model)

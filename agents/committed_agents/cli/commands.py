@@ -18,10 +18,11 @@ from committed_agents.studies import agent_recipe
 from committed_agents.studies.benchmarks import execute
 from committed_agents.studies.env_recipe import env_arguments, env_function, make_env, wrapped
 from committed_agents.studies.outputs import free_stem
-from committed_gym import analysis
+from committed_gym import Episodes, analysis
 from committed_gym.registration import NAMESPACE
-from committed_gym.utils import checks
+from committed_gym.utils import checks, terminal
 from committed_gym.utils.files import writable_folder
+from committed_gym.utils.limits import MAX_HORIZON
 
 # The seconds that `analyze` keeps back for starting Python and for its pictures.
 _OVERHEAD = 2.5
@@ -142,6 +143,45 @@ def analyze(
         save(draw().figure, path)
     text = f"{result}\n\nWrote {checks.printable(', '.join(paths.values()))}"
     print(json.dumps(result.to_dict() | paths) if as_json else text)
+
+
+def learn(
+    file: Positional[Path],
+    discount: float = 0.95,
+    horizon: Count | None = None,
+    states: int | None = None,
+    seed: int = 0,
+    seconds: float | None = None,
+    out: Path = Path("results"),
+) -> None:
+    """Learn a model from a log, plan in it, and save the model, the policy and their pictures.
+
+    Args:
+        file: A CSV file with the columns episode, observation, action, reward and terminated.
+        discount: The discount of returns.
+        horizon: The steps that count for the plan. By default as in Fit.plan.
+        states: The number of hidden states. By default it is chosen on held-out episodes.
+        seed: Seeds the split of the episodes and the search.
+        seconds: About how long to search for the model. By default the log's size decides.
+        out: The folder for the results. Earlier ones there are never replaced.
+    """
+    from committed_gym.drawing import draw
+    from committed_gym.drawing.figures import save
+
+    if horizon is not None:
+        checks.whole("horizon", horizon, 1, MAX_HORIZON)
+    episodes, folder = Episodes.from_csv(file), writable_folder(out)
+    fit = committed_agents.learn_model(
+        episodes, discount, states=states, seed=seed, seconds=seconds
+    )
+    policy, endings = fit.plan(horizon), (".pomdp", ".policy", ".png", "-policy.png")
+    stem = free_stem(folder, file.stem, endings)
+    fit.model.to_pomdp(f"{stem}.pomdp")
+    policy.save(f"{stem}.policy")
+    print(fit.report(horizon), terminal.text(policy.excerpt(20, "policy")), sep="\n\n")
+    save(draw(fit.model).figure, f"{stem}.png")
+    save(draw(policy).figure, f"{stem}-policy.png")
+    print(f"\nWrote {checks.printable(', '.join(f'{stem}{ending}' for ending in endings))}")
 
 
 def play(

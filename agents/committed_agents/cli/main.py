@@ -20,6 +20,7 @@ _COMMANDS: dict[str, Callable[..., int | None]] = {
     "list": listing.list_all,
     "train": commands.train,
     "analyze": commands.analyze,
+    "learn": commands.learn,
     "play": commands.play,
     "sweep": commands.sweep,
     "report": commands.report,
