@@ -235,8 +235,9 @@ def test_a_late_error_raises_what_python_raises(capsys):
         f"if now.step == 400 and now.horizon == {i}: tables.x += {m}"
         for i, m in enumerate(errors, 1)
     ]
-    agent, _ = agent_with("\n".join(lines), "far=np.array([0, 2])")
+    agent, kept = agent_with("\n".join(lines), "far=np.array([0, 2])")
     for horizon, error in enumerate(errors.values(), 1):
+        kept.clear()  # the class reads it, so another content would be compiled anew
         with pytest.raises(error, match=f"rule.py, line {8 + horizon}") as caught:
             train(agent, make("Corridor", horizon=horizon), 500, [7])
         assert caught.value.__notes__ == ["It happened in seed 7, at step 400."]
