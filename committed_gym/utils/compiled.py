@@ -6,6 +6,7 @@ code: numba numbers symbols anew in each process, so two cached versions could o
 """
 
 import enum
+import gc
 import signal
 import threading
 import weakref
@@ -23,6 +24,7 @@ from numba.core.registry import CPUDispatcher
 
 from committed_gym.utils import sources
 from committed_gym.utils.compile_cache import CacheEntry
+from committed_gym.utils.compile_library import lazy_libraries
 from committed_gym.utils.compile_notice import compiling
 from committed_gym.utils.identity import Hasher
 
@@ -50,7 +52,8 @@ def jit(function: Function, **options: Any) -> Function:
 def helper(function: Function, **options: Any) -> Function:
     """Let compiled code call `function`, which stays plain Python for every other caller."""
     if function not in _CALLED_AS:
-        _CALLED_AS[function] = options = {"error_model": "numpy", **options}
+        options = {"error_model": "numpy", "no_cfunc_wrapper": True, **options}
+        _CALLED_AS[function] = options
 
         def implementation(*arguments: Any, **named: Any) -> Any:
             return _renamed(cast(FunctionType, function), _key(function, [arguments, named]))
@@ -100,7 +103,7 @@ class _Cached(CPUDispatcher):
                     return result.entry_point
             name, function.__qualname__ = function.__qualname__, f"{function.__name__}_{key}"
             try:
-                with compiling():
+                with compiling(), lazy_libraries(), _few_collections():
                     compiled = super().compile(sig)
             finally:
                 function.__qualname__ = name
@@ -148,6 +151,17 @@ def _uninterrupted() -> Iterator[None]:
         signal.signal(signal.SIGINT, handler)
         if held:
             handler(*held[0])
+
+
+@contextmanager
+def _few_collections() -> Iterator[None]:
+    """numba makes millions of objects that it keeps, and Python would look through them often."""
+    first, *others = gc.get_threshold()
+    gc.set_threshold(first and max(first, 100_000), *others)
+    try:
+        yield
+    finally:
+        gc.set_threshold(first, *others)
 
 
 def _key(function: Callable[..., Any], details: Any) -> str:

@@ -1,6 +1,7 @@
 """The compile cache serves only what was compiled from today's code."""
 
 import collections
+import ctypes
 import gc
 import importlib
 import os
@@ -167,6 +168,49 @@ def test_old_versions_make_room(cache, monkeypatch):
     for value in range(3):
         cell(f"f = compiled.jit(lambda: {value})")["f"]()
     assert len(list(cache.rglob("*.nbc"))) == 2
+
+
+def test_only_the_function_that_python_calls_gets_machine_code(cache):
+    scope = cell(CELL.replace("helper", "lean"), SCALE=7)
+    thresholds = gc.get_threshold()
+    assert scope["f"](5) == 36
+    assert gc.get_threshold() == thresholds
+    (library,) = (result.library for result in scope["f"].overloads.values())
+    assert library._compiled
+    assert [part._compiled for part in library._linking_libraries if "scaled" in part.name] == [
+        False
+    ]
+
+
+def test_a_callee_without_machine_code_finds_its_python_objects_in_any_caller(cache, capsys):
+    text = """
+@compiled.helper
+def say(x):
+    print("got", x)
+ours, theirs = compiled.jit(lambda: say(1 + len(()))), numba.njit(lambda: say(2 + len(())))
+"""
+    for _ in "compiled", "loaded":
+        scope = cell(text, numba=numba)
+        scope["ours"](), scope["theirs"]()
+        assert capsys.readouterr().out == "got 1\ngot 2\n"
+
+
+def test_a_users_functions_may_call_each_other_and_be_passed_around(cache):
+    text = """
+@numba.njit(no_cpython_wrapper=True)
+def even(n):
+    return True if n == 0 else odd(n - 1)
+@numba.njit(no_cpython_wrapper=True)
+def odd(n):
+    return False if n == 0 else even(n - 1)
+up, down = (numba.njit(no_cpython_wrapper=True)(f) for f in (lambda n: n + 1, lambda n: n - 1))
+f = compiled.jit(lambda n: (even(n), up(n), down(n)))
+"""
+    scope = cell(text, numba=numba)
+    assert [scope["f"](n) for n in (4, 7)] == [(True, 5, 3), (False, 8, 6)]
+    address = scope["up"].overloads[numba.int64,].library.get_pointer_to_function
+    name = scope["up"].overloads[numba.int64,].fndesc.llvm_cfunc_wrapper_name
+    assert ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(address(name))(1) == 2
 
 
 def test_a_long_compilation_says_so_once(cache, monkeypatch, capsys):
