@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from committed_agents import score
 from committed_gym import Model, ModelEnv, analysis, model_of
-from committed_gym.analysis.optima.history import initial_bounds, scheduler, stages
+from committed_gym.analysis.optima.history import initial_bounds, scheduler
 from committed_gym.analysis.optima.history.budget import SolverBudget
 from committed_gym.analysis.optima.history_optimum import history_ceiling
 from committed_gym.policies.history import AT_RANDOM, HistoryPolicy
@@ -227,7 +227,6 @@ def test_the_ways_of_large_models_agree_with_those_of_small_ones(seed, monkeypat
     model = random_model(seed, states=12, features=5, ending=0, discount=0.8)
     small = solve(model, gap=1e-4)
     monkeypatch.setattr(initial_bounds, "_FEW_STATES", 0)
-    monkeypatch.setattr(stages, "_PASSES", (1, 0))
     monkeypatch.setattr(scheduler.Scheduler, "_enumeration_is_due", lambda *_: False)
     large = solve(model, gap=1e-4)
     assert large.certified
@@ -292,6 +291,17 @@ def test_a_search_that_fills_its_memory_returns_its_bounds(monkeypatch):
     assert not tight.certified
     assert tight.value <= roomy.upper_bound
     assert roomy.value <= tight.upper_bound < analysis.mdp_value(hard_model())
+
+
+def test_with_a_limit_to_end_it_a_search_goes_on_within_its_memory(monkeypatch):
+    roomy = solve(model := hard_model(), nodes=6000)
+    monkeypatch.setattr(SolverBudget, "most_bytes", 600_000)
+    monkeypatch.setattr(scheduler.Scheduler, "_evaluate", lambda *_: None)
+    full, longer = solve(model), solve(model, nodes=6000)
+    assert 2 * full.nodes < longer.nodes == 6000
+    assert full.value < longer.value <= roomy.upper_bound
+    assert roomy.value <= longer.upper_bound < full.upper_bound
+    assert analysis.evaluate(model, longer.policy.controller()) >= longer.value - 1e-9
 
 
 def test_a_search_that_runs_out_of_time_is_not_certified():

@@ -10,6 +10,7 @@ from typing import Any
 from committed_gym.analysis.arguments import Horizon, model_and_horizon
 from committed_gym.analysis.optima.baseline import best_reactive, cache_key, remember
 from committed_gym.analysis.optima.history import search_histories
+from committed_gym.analysis.optima.history.pomdp import reduced_pomdp
 from committed_gym.analysis.optima.optimum import Optimum, bounded
 from committed_gym.model import Model
 from committed_gym.policies.history import HistoryPolicy
@@ -74,7 +75,7 @@ def optimal_history(
 def history_ceiling(model: Model, horizon: int | None) -> Optimum:
     """`optimal_history` on a small budget that is not the clock, for the scores of a run."""
     if (found := _CEILINGS.get(key := (cache_key(model), horizon))) is None:
-        work = min(_CEILING_WORK + _PER_TRANSITION * model.underlying.n_expanded, _MOST_WORK)
+        work = min(_CEILING_WORK + _PER_TRANSITION * reduced_pomdp(model).size, _MOST_WORK)
         reactive = functools.partial(best_reactive, model, horizon)
         found = search_histories(
             model, seconds=None, horizon=horizon, work=work, best_reactive=reactive

@@ -57,7 +57,7 @@ class Sizes:
         self, model: Model, horizon: int | None, clock: Clock, history: Optimum | None = None
     ) -> None:
         self.model, self.horizon, self.history = model, horizon, history
-        self._reduced = reduced = reduced_pomdp(model)
+        self._reduced = reduced = reduced_pomdp(model).multiplied()
         self.unit, self._clock, self._quick = reduced.unit, clock, _QUICK
         self._mdp_due, self._mdp = history is None, math.inf
         self._searches: dict[int, Portfolio] = {}

@@ -14,7 +14,7 @@ heuristic search value iteration: Smith and Simmons, "Heuristic Search Value Ite
 Notation:
     s, a, o, b     a state, an action, an observation and a belief; τ(b, a, o) is b after a and o
     Pr(s', o|s, a) T(s, a, s') O(s', a, o), stored as one sparse array. Its entries are *edges*.
-                   Where they are many, the belief update and the backup apply T and O apart
+                   Where they would be many, T and O are stored and applied *apart*
     b_0            sure of a *root* state, whose one undiscounted step draws the first s and o
     weight         a probability times γ. The *stopping* probability is what weights lack of 1
     V_L, V_U       the lower and upper bounds; width(b) = V_U(b) - V_L(b)
@@ -30,7 +30,8 @@ Files:
     beliefs, update, trial      τ; the update of both bounds at b; explore
     hsvi                        the outer loop
     pomdp, stages               the model's arrays
-    storage, simd, budget       memory and pruning; inner loops; limits
+    storage, pruning            memory; what is dropped from it
+    simd, budget                inner loops; limits
     belief_mdp, exact           the reachable beliefs; their solution
     mdps, evaluation            finite MDPs; the exact return of a policy graph
     scheduler                   which method runs when
@@ -40,7 +41,8 @@ Where it departs from HSVI:
     - o* is drawn by its weighted excess, not maximised, and ε is drawn anew for each trial.
     - There are five kinds of trial, and they also update on the way down.
     - A trial that reaches b goes on from a point within a *tolerance* of b, if there is one.
-    - Γ is pruned to the α-vectors that are best at some point. Υ is never pruned.
+    - Γ is pruned to the α-vectors that are best at some point. Υ is pruned only when memory is
+      full, and then loses the points that trials have left longest.
     - The fast informed bound goes on between trials, and updates at corners lower C too.
     - Γ and Υ are split by what the agent can always tell, and within a horizon by the time step.
     - The policy is the graph of plans, not a lookahead on V_L, and γ may be 1.

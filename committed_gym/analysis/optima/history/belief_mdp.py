@@ -52,37 +52,42 @@ class Enumeration:
 
     def __init__(self, pomdp: ReducedPomdp, horizon: int | None) -> None:
         self.pomdp, self.horizon = pomdp, math.inf if horizon is None else horizon
-        self.work, self.failed = 0.0, False  # it fails if the beliefs fill the memory
+        self.work = 0.0
         process, actions, states = pomdp.process, pomdp.n_actions, pomdp.root + 1
-        # A branch is a pair (a, o), and an outcome is a triple (a, o, s'), numbered in order.
-        branch = pomdp.row % actions * pomdp.n_features + pomdp.seen
-        outcomes, self._outcome = np.unique(branch * states + process.target, return_inverse=True)
-        self._branch, self._target = np.divmod(outcomes, states)
-        self._edges = process.offsets[::actions]
-        self._fanout = np.diff(self._edges)
+        # An outcome is a triple (a, o, s') as one number. With T and O apart, an edge leads to an
+        # arrival (a, row of the sensor) instead.
+        self._outcomes, action = actions * pomdp.n_features * states, groups_of(process.offsets)
+        action %= actions
+        if pomdp.apart:
+            self._outcome = action * len(pomdp.sensor.target) + pomdp.seen
+        else:
+            self._outcome = (action * pomdp.n_features + pomdp.seen) * states + process.target
+        self._edges, self._fanout = (
+            process.offsets[::actions],
+            np.diff(pomdp.joint_offsets[::actions]),
+        )
         # A row is random unless it surely ends, or surely leads to one state.
-        moves = np.diff(process.offsets)
+        moves = np.diff(pomdp.joint_offsets)
         random = (moves > 1) | ((moves == 1) & (process.stopping > pomdp.stopping))
         random[-actions:] = False  # the start comes only once, so its error cannot add up
         self._random = bool(random.any())
-        columns = process.reward, np.abs(process.reward), process.stopping, random
-        self._columns = np.hstack([column.reshape(-1, actions) for column in columns])
+        self._columns = [x.reshape(-1, actions) for x in (process.reward, process.stopping, random)]
         # The last bits of the probabilities in each edge's belief, and how many it has.
         self._last_bits: list[tuple[NDArray[np.int16], Ints]] = []
         self._numbers: dict[int, int] = {}
         self._least: set[float] = set()
         self._queue: deque[tuple[int, _Beliefs]] = deque()
         self._parts: list[tuple[Ints, Ints, Ints, Floats, Floats, Floats]] = []
-        self.expanded = self._bytes = 0
+        self.expanded = self.bytes = 0
         self._number(_certain(np.array([pomdp.root])), -1)
-        if np.diff(process.offsets[:-actions]).max() <= 1 and states > 1000:
+        if moves[:-actions].max() <= 1 and states > 1000:
             # Certainty lasts in a deterministic model. One batch then does for a long corridor.
             self._number(_certain(np.arange(pomdp.root)), -1)
 
     @property
     def complete(self) -> bool:
         """Whether each belief that can occur within the horizon has its successors."""
-        return not self.failed and (not self._queue or self._queue[0][0] >= self.horizon)
+        return not self._queue or self._queue[0][0] >= self.horizon
 
     @property
     def promising(self) -> bool:
@@ -98,22 +103,21 @@ class Enumeration:
         """Expand the next batch."""
         depth, beliefs = self._next_batch((budget.most_nodes - budget.nodes) / 4)
         actions, count = self.pomdp.n_actions, len(beliefs.offsets) - 1
-        parent, branch, weight, children = self._successors(beliefs)
+        parent, branch, weight, children, edges = self._successors(beliefs)
         children, dropped = _without_negligible(children)
         target = self._number(children, depth + 1)
         if self._random:
             bits = children.probability.view(np.int64).astype(np.int16)
             self._last_bits.append((bits, children.offsets[1:] - children.offsets[:-1]))
-            self._bytes += 2 * bits.nbytes
+            self.bytes += 2 * bits.nbytes
         action, seen = np.divmod(branch, self.pomdp.n_features)
         choice = (self.expanded + parent) * actions + action
-        terms = self._columns[beliefs.state] * beliefs.probability[:, None]
+        reward, stopping, random = (column[beliefs.state] for column in self._columns)
+        terms = np.hstack([reward, np.abs(reward), stopping, random]) * beliefs.probability[:, None]
         means = np.add.reduceat(terms, beliefs.offsets[:-1])
         self._parts.append((choice, seen, target, weight, dropped, means))
         self.expanded += count
-        self._bytes += 100 * (len(choice) + count * actions)
-        self.failed = self._bytes > budget.most_bytes
-        edges = int(self._fanout[beliefs.state].sum())
+        self.bytes += 100 * (len(choice) + count * actions)
         work = 100_000 + 50 * edges + 300 * len(choice) + 30 * actions * len(terms)
         self.work += work
         budget.work, budget.nodes = budget.work + work, budget.nodes + count
@@ -138,20 +142,31 @@ class Enumeration:
             process, seen[order], error[order], dropped.max(), absolute, not self._queue
         )
 
-    def _successors(self, beliefs: _Beliefs) -> tuple[Ints, Ints, Floats, _Beliefs]:
-        """Bayes' rule: for each successor, its b, its (a, o), γ Pr(o | b, a) and τ(b, a, o)."""
+    def _successors(self, beliefs: _Beliefs) -> tuple[Ints, Ints, Floats, _Beliefs, int]:
+        """Bayes' rule: for each successor, its b, its (a, o), γ Pr(o | b, a) and τ(b, a, o).
+
+        Last comes the number of edges that it followed.
+        """
+        pomdp, sensor, states = self.pomdp, self.pomdp.sensor, self.pomdp.root + 1
         entry, edge = expand(self._edges[beliefs.state], self._edges[beliefs.state + 1])
-        keys = groups_of(beliefs.offsets)[entry] * len(self._branch) + self._outcome[edge]
-        keys, merged = np.unique(keys, return_inverse=True)
-        mass = sums_by(merged, beliefs.probability[entry] * self.pomdp.process.weight[edge])
-        parent, outcome = np.divmod(keys[mass > 0], len(self._branch))
-        branch, mass = self._branch[outcome], mass[mass > 0]
+        parent, outcome, edges = groups_of(beliefs.offsets)[entry], self._outcome[edge], len(edge)
+        mass = beliefs.probability[entry] * pomdp.process.weight[edge]
+        if pomdp.apart:
+            rows = len(sensor.target)
+            parent, arrival, mass = _summed(parent, outcome, pomdp.n_actions * rows, mass)
+            action, row = np.divmod(arrival, rows)
+            source, entry = expand(sensor.offsets[row], sensor.offsets[row + 1])
+            branch = action[source] * pomdp.n_features + sensor.seen[entry]
+            parent, outcome = parent[source], branch * states + sensor.target[row[source]]
+            mass, edges = mass[source] * sensor.probability[entry], edges + len(entry)
+        parent, outcome, mass = _summed(parent, outcome, self._outcomes, mass)
+        branch, target = np.divmod(outcome, states)
         begins = np.ones(len(mass) + 1, dtype=bool)
         begins[1:-1] = (parent[1:] != parent[:-1]) | (branch[1:] != branch[:-1])
         offsets, child = np.flatnonzero(begins), begins[:-1].cumsum() - 1
         weight = sums_by(child, mass)
-        children = _Beliefs(offsets, self._target[outcome], mass / weight[child])
-        return parent[offsets[:-1]], branch[offsets[:-1]], weight, children
+        children = _Beliefs(offsets, target, mass / weight[child])
+        return parent[offsets[:-1]], branch[offsets[:-1]], weight, children, edges
 
     def _errors(self, target: Ints, random: Bools) -> Floats:
         """For each edge, the relative error in letting its target stand for the true belief.
@@ -184,7 +199,7 @@ class Enumeration:
                 rest = _Beliefs(offsets[count:] - cut, state[cut:], probability[cut:])
                 self._queue.appendleft((depth, rest))
                 beliefs = _Beliefs(offsets[: count + 1], state[:cut], probability[:cut])
-        self._bytes -= 16 * len(beliefs.state)
+        self.bytes -= 16 * len(beliefs.state)
         return depth, beliefs
 
     def _number(self, beliefs: _Beliefs, depth: int) -> Ints:
@@ -199,10 +214,17 @@ class Enumeration:
             highest = np.maximum.accumulate(np.append(known - 1, number))
             new = beliefs.pick(np.flatnonzero(highest[1:] > highest[:-1]))
             self._queue.append((depth, new))
-            self._bytes += 16 * len(new.state) + 100 * (len(numbers) - known)
+            self.bytes += 16 * len(new.state) + 100 * (len(numbers) - known)
             least = np.minimum.reduceat(new.probability, new.offsets[:-1])
             self._least.update(np.log(least).astype(np.float32).tolist())
         return number
+
+
+def _summed(parent: Ints, outcome: Ints, outcomes: int, mass: Floats) -> tuple[Ints, Ints, Floats]:
+    """The distinct pairs of a parent and an outcome, sorted, and their mass where it is not 0."""
+    keys, merged = np.unique(parent * outcomes + outcome, return_inverse=True)
+    mass = sums_by(merged, mass)
+    return *np.divmod(keys[mass > 0], outcomes), mass[mass > 0]
 
 
 def _certain(states: Ints) -> _Beliefs:

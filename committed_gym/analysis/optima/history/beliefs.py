@@ -36,7 +36,6 @@ def predict(
     for k in range(point.begin, point.begin + point.support):
         p, row = store.point_probability[k], stage.row + store.point_state[k] * pomdp.n_actions + a
         reward, absolute = reward + p * pomdp.reward[row], absolute + p * abs(pomdp.reward[row])
-        row += pomdp.apart
         for t in range(pomdp.transitions[row], pomdp.transitions[row + 1]):
             b.outcomes[pomdp.outcome[t]] += p * pomdp.weight[t]
         transitions += int64(pomdp.transitions[row + 1] - pomdp.transitions[row])

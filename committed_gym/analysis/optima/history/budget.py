@@ -42,6 +42,11 @@ class SolverBudget:
         return max(time, self.nodes / self.most_nodes, self.work / self.most_work)
 
     @property
+    def limited(self) -> bool:
+        """Whether any of the limits is finite."""
+        return min(self._seconds, self.most_nodes, self.most_work) < math.inf
+
+    @property
     def affordable(self) -> float:
         """About how much work is left."""
         return max(_GRACE, min(self.most_work - self.work, self.clock.left * 1e9))

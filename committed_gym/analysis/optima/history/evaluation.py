@@ -8,7 +8,7 @@ import numpy as np
 
 from committed_gym.analysis.optima.history.budget import SolverBudget
 from committed_gym.analysis.optima.history.mdps import estimate
-from committed_gym.analysis.optima.history.pomdp import ReducedPomdp
+from committed_gym.analysis.optima.history.pomdp import ReducedPomdp, SensorRows
 from committed_gym.analysis.solvers.clock import OutOfTimeError
 from committed_gym.analysis.solvers.horizons import return_within
 from committed_gym.analysis.solvers.lazy_compilation import lazy_jit
@@ -19,6 +19,7 @@ from committed_gym.utils.checks import Ints
 # The most edges in a chain, and the work that each is taken to need until the chain is solved.
 _EDGES, _PER_EDGE = 5_000_000, 300
 _FEW_PAIRS = 500
+_LEAST = math.ulp(0)  # what can happen must stay possible
 
 
 class BoundedPolicy(NamedTuple):
@@ -40,7 +41,9 @@ def evaluated(
 ) -> BoundedPolicy:
     """A lower bound on a stationary graph's return. It is -inf if the budget is too small."""
     most = int(min(_EDGES, budget.affordable / _PER_EDGE))
-    offsets, target, weight, means = _pairs(pomdp.process, pomdp.seen, graph, most)
+    offsets, target, weight, means = _pairs(
+        pomdp.process, pomdp.seen, pomdp.sensor, pomdp.joint_offsets, graph, most
+    )
     stopping, reward, absolute = np.roll(means, -1, axis=1)  # the root came first, and belongs last
     budget.work += 50 * len(target)
     if not len(stopping):
@@ -62,8 +65,10 @@ def evaluated(
     return BoundedPolicy(graph, earned, math.inf, value_scale)
 
 
-@lazy_jit(lambda process, seen, graph, most: 4 * min(most, len(graph.action) * len(seen)))
-def _pairs(process: Process, seen: Ints, graph: Graph, most: int) -> tuple[Any, ...]:
+@lazy_jit(lambda *given: 4 * min(given[-1], len(given[-2].action) * given[-3][-1]))
+def _pairs(
+    process: Process, seen: Ints, sensor: SensorRows, joint_offsets: Ints, graph: Graph, most: int
+) -> tuple[Any, ...]:
     """The pairs that can occur, breadth first. There are none if they need over `most` edges."""
     states, actions = len(process.first) - 1, process.first[1]
     # Pages that are never written cost nothing.
@@ -76,7 +81,7 @@ def _pairs(process: Process, seen: Ints, graph: Graph, most: int) -> tuple[Any, 
         at_random = graph.action[node] == AT_RANDOM
         first = state * actions + (0 if at_random else graph.action[node])
         count = actions if at_random else 1
-        if edges + process.offsets[first + count] - process.offsets[first] > most:
+        if edges + joint_offsets[first + count] - joint_offsets[first] > most:
             head = 0
             break
         for row in range(first, first + count):
@@ -84,17 +89,19 @@ def _pairs(process: Process, seen: Ints, graph: Graph, most: int) -> tuple[Any, 
             means[1, head] += process.reward[row] / count
             means[2, head] += abs(process.reward[row]) / count
         for edge in range(process.offsets[first], process.offsets[first + count]):
-            link, end = graph.offsets[node], graph.offsets[node + 1]
-            while end - link > 1:  # bisection
-                middle = (link + end) // 2
-                link, end = (middle, end) if graph.seen[middle] <= seen[edge] else (link, middle)
-            linked = link < end and graph.seen[link] == seen[edge]
-            pair = (graph.target[link] if linked else node) * states + process.target[edge]
-            if pair not in number:
-                queue[len(number)] = pair
-                number[pair] = len(number)
-            target[edges], weight[edges] = number[pair], process.weight[edge] / count
-            edges += 1
+            for entry in range(sensor.offsets[seen[edge]], sensor.offsets[seen[edge] + 1]):
+                o, link, end = sensor.seen[entry], graph.offsets[node], graph.offsets[node + 1]
+                while end - link > 1:  # bisection
+                    middle = (link + end) // 2
+                    link, end = (middle, end) if graph.seen[middle] <= o else (link, middle)
+                linked = link < end and graph.seen[link] == o
+                pair = (graph.target[link] if linked else node) * states + process.target[edge]
+                if pair not in number:
+                    queue[len(number)] = pair
+                    number[pair] = len(number)
+                moved = process.weight[edge] * sensor.probability[entry] / count
+                target[edges], weight[edges] = number[pair], max(moved, _LEAST)
+                edges += 1
         head += 1
         offsets[head] = edges
     return offsets[: head + 1], target[:edges], weight[:edges], means[:, :head]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from committed_gym.analysis.optima.history import storage
+from committed_gym.analysis.optima.history import pruning, storage
 from committed_gym.analysis.optima.history.budget import SolverBudget
 from committed_gym.analysis.optima.history.initial_bounds import (
     fast_informed_bound,
@@ -13,7 +13,7 @@ from committed_gym.analysis.optima.history.initial_bounds import (
     rule_out_illegal,
 )
 from committed_gym.analysis.optima.history.pomdp import ReducedPomdp
-from committed_gym.analysis.optima.history.stages import in_stages
+from committed_gym.analysis.optima.history.stages import in_stages, within
 from committed_gym.analysis.optima.history.storage import LINKS, PLANS, POINTS, SUCCESSORS, Shorts
 from committed_gym.analysis.optima.history.trial import explore
 from committed_gym.policies.history import Graph
@@ -34,21 +34,25 @@ class Hsvi:
         lower, upper: V_L(b_0) and V_U(b_0).
         gap: The width at b_0. It is finite even if `upper` is not.
         lowest, highest: Limits on V* at any belief.
+        mdp: A lower bound on the value with the state in view, or -inf.
         value_scale: An estimate of the policy's expected discounted sum of |reward|.
-        finished: Whether memory is full, or more work would change nothing.
+        finished: Whether no memory can be freed, or more work would change nothing.
     """
 
     def __init__(self, pomdp: ReducedPomdp, horizon: int | None, budget: SolverBudget) -> None:
         budget.deadline.check(needed=pomdp.seconds_per_pass)  # `in_stages` cannot be interrupted
-        affordable = min(budget.affordable, 2 * budget.most_bytes) / 4
-        self.pomdp, order, steps = in_stages(pomdp, horizon, affordable)
-        budget.work += 200 * len(pomdp.seen) + 2000 * len(self.pomdp.stages)
+        (self.pomdp, order), beyond = in_stages(pomdp), math.inf
+        if horizon is not None:
+            self.pomdp, steps = within(self.pomdp, horizon, budget)
+            beyond = horizon - steps
+        budget.work += 200 * pomdp.size + 2000 * len(self.pomdp.stages)
         budget.deadline.check()
-        beyond = (horizon or math.inf) - steps
-        corners, alphas, self._infinite = initial_bounds(pomdp, self.pomdp, order, beyond, budget)
+        first = initial_bounds(pomdp, self.pomdp, order, beyond, budget)
+        corners, alphas, self._infinite, self.mdp = first
         if not pomdp.legal.all():
             rule_out_illegal(pomdp, self.pomdp, order, corners, alphas)
         self.store = storage.storage_for(self.pomdp, corners, alphas)
+        self._model_bytes = storage.bytes_of([*self.pomdp, *pomdp.process, pomdp.seen])
         self._belief, self._run = storage.belief_for(self.pomdp), self.store.run[0]
         worst = np.minimum.reduceat(alphas, self.pomdp.stages.corner)
         self.lowest, self.highest = float(worst.max(axis=1).min()), float(corners.max())
@@ -57,8 +61,8 @@ class Hsvi:
         self._run.undiscounted = horizon is None and pomdp.stopping < _UNDISCOUNTED
         self._run.value_range = min(self.highest - self.lowest, 1e3 * np.abs(corners).max()) or 1
         self._run.tolerance = 0.03
-        self._corner_change = math.inf if horizon is None else 0.0
-        self._corner_stage = self._corner_work = 0
+        self._corner_change = math.inf if horizon is None or pomdp.apart else 0.0
+        self._corner_end = self._corner_work = 0
         self._pruned_at = self._progress_at = self._epoch_at = 0
 
     @property
@@ -69,7 +73,7 @@ class Hsvi:
     def advance(self, budget: SolverBudget, goal: float) -> None:
         """Work toward a width of `goal` at b_0."""
         store, run, used = self.store, self._run, self.store.used
-        if (sizes := storage.make_room(store, budget.most_bytes)) is None:
+        if (sizes := self._make_room(budget)) is None:
             self.finished = True
             return
         work, updates, steps, points = self.work, int(run.updates), run.steps, used[POINTS]
@@ -97,15 +101,26 @@ class Hsvi:
         action, *links = _reached(plans, store.links, self.pomdp.observation, root)
         return Graph(np.arange(len(action) + 1), np.zeros_like(action), action, *links)
 
+    def _make_room(self, budget: SolverBudget) -> Ints | None:
+        """The pools' sizes. With no other limit to end it, a search ends when memory is full."""
+        store, most = self.store, budget.most_bytes
+        most -= min(self._model_bytes, most // 2)
+        if (sizes := storage.make_room(store, most)) is None and budget.limited:
+            budget.work += most
+            if pruning.free_memory(self.pomdp, store, self._belief, most):
+                sizes, self._pruned_at = storage.make_room(store, most), self._added_alphas()
+        return sizes
+
     def _lower_corners(self, allowed: int) -> None:
         """Give the fast informed bound a share of the work: most of it while that still moves."""
         until, small = self.work + 4 * allowed, 1e-3 * min(self.gap, self._run.value_range)
+        corners = self.store.corners
         while self.work < until and (
             self._corner_change > small or self._corner_work < self.work / 30
         ):
-            end = self._corner_stage or len(self.pomdp.stages)
-            self._corner_stage, self._corner_change, work = fast_informed_bound(
-                self.pomdp, self.store.corners, np.zeros((0, 0)), end, _LONGEST
+            end, most = self._corner_end or len(corners), min(until - self.work, _LONGEST)
+            self._corner_end, self._corner_change, work = fast_informed_bound(
+                self.pomdp, corners, np.zeros((0, 0)), end, most
             )
             work += 50_000  # for the call
             self._corner_work += work
@@ -123,7 +138,7 @@ class Hsvi:
         if run.work > 3 * self._epoch_at:
             run.epoch, self._epoch_at = run.epoch + 1, run.work
         if self._added_alphas() > 2 * self._pruned_at + 64:
-            storage.prune(store, self.pomdp.next_stage)
+            pruning.prune(store, self.pomdp.next_stage)
             self._pruned_at = self._added_alphas()
             run.work += 10 * store.used[SUCCESSORS] + 5 * len(self.pomdp.next_stage)
 
@@ -134,8 +149,7 @@ class Hsvi:
 @jit
 def _reached(plans: Any, links: Shorts, seen: Ints, root: int) -> tuple[Ints, Ints, Ints, Ints]:
     """The actions and links of the plans that `root` leads to, with no dominated ones."""
-    for index in range(len(plans) - 1, -1, -1):
-        plans[index].dominated_by = plans[plans[index].dominated_by].dominated_by
+    storage.follow_dominance(plans, len(plans))
     order, number = np.zeros(len(plans), np.int64), np.zeros(len(plans), np.int64)
     action, offsets = np.zeros(len(plans), np.int64), np.zeros(len(plans) + 1, np.int64)
     # Pages that are never written cost nothing.

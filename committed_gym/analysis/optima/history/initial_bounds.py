@@ -3,29 +3,34 @@
     α_a(s) = R(s, a) + γ Σ_{o, s'} Pr(s', o | s, a) α_a(s')                always take a
     C_a(s) = R(s, a) + γ Σ_o max_a' Σ_s' Pr(s', o | s, a) C_a'(s')         learn s one step late
 
-Each is iterated from a valid bound, so it holds after any number of steps. Where it can, C starts
-from the Q values of the MDP in which the state is seen.
+Each is iterated from a valid bound, so it holds after any number of steps. C starts from the Q
+values of the MDP in which the state is seen, which cost far less.
 """
 
+import bisect
 import contextlib
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from committed_gym.analysis.optima.history.budget import SolverBudget
 from committed_gym.analysis.optima.history.mdps import mixing_work, state_bounds
 from committed_gym.analysis.optima.history.pomdp import ReducedPomdp
-from committed_gym.analysis.optima.history.stages import StagedPomdp
+from committed_gym.analysis.optima.history.stages import StagedPomdp, transitions_after
 from committed_gym.analysis.solvers.chains import chain_of, state_values
 from committed_gym.analysis.solvers.clock import OutOfTimeError
 from committed_gym.analysis.solvers.policy_iteration import Solver, action_values
+from committed_gym.analysis.solvers.process import Process
+from committed_gym.analysis.solvers.tolerance import EPSILON
 from committed_gym.utils.checks import Floats, Ints
-from committed_gym.utils.compiled import jit
+from committed_gym.utils.compiled import inline, jit
 from committed_gym.utils.indexing import expand
 
 # Linear solves give the first bounds if the states are few, or if iterating would be slow.
 _FEW_STATES, _SLOW = 5000, 0.999
+# Value iteration stops at this relative error, or after this much work.
+_NEAR, _MOST_WORK = 1e-4, 5e9
 
 
 class InitialBounds(NamedTuple):
@@ -34,36 +39,23 @@ class InitialBounds(NamedTuple):
     corners: Floats  # C_a(s)
     alphas: Floats  # α_a(s), and perhaps in a last column the value of random actions
     infinite: float | None = None  # V_U(b_0), if it is ±inf. `corners` then only guides the trials
+    mdp: float = -math.inf  # a lower bound on the MDP's value with no horizon
 
 
 def initial_bounds(
     pomdp: ReducedPomdp, staged: StagedPomdp, order: Ints, beyond: float, budget: SolverBudget
 ) -> InitialBounds:
     """The first bounds, for a horizon that lies `beyond` steps after the last stages, or inf."""
-    infinite = beyond == math.inf
-    if infinite and not pomdp.stopping:
+    if beyond < math.inf:
+        return _backward(pomdp, staged, beyond, budget)
+    if not pomdp.stopping:
         return _solved(pomdp, order, budget)
-    if infinite and (len(order) <= _FEW_STATES or pomdp.survival > _SLOW):
+    if len(order) <= _FEW_STATES or pomdp.survival > _SLOW:
         if len(order) > _FEW_STATES and (found := _iterated(pomdp, order, budget)) is not None:
             return found
         with contextlib.suppress(OutOfTimeError), budget.part(0.5) as part:
             return _solved(pomdp, order, part)
-    stages, (low, high) = staged.stages, pomdp.range_within(beyond)
-    shape = (int(stages.states.sum()), pomdp.n_actions)
-    corners, alphas = np.full(shape, high if infinite else np.inf), np.full(shape, low)
-    corners[np.repeat(stages.last > 0, stages.states)] = high
-    # Within a horizon one pass is exact. With none, each pass leaves valid bounds.
-    passes = math.log(1e-4) / math.log1p(-min(pomdp.stopping, 0.5)) if infinite else 1
-    until = budget.work + min(budget.affordable / 4, 2e9)
-    for _ in range(math.ceil(passes)):
-        stage = len(stages)
-        while stage:
-            budget.deadline.check()
-            stage, _, work = fast_informed_bound(staged, corners, alphas, stage, 2 * 10**7)
-            budget.work += work
-        if budget.work > until or (infinite and budget.spent > 0.8):
-            break
-    return InitialBounds(corners, alphas)
+    return _swept(pomdp, order, budget)
 
 
 def rule_out_illegal(
@@ -74,10 +66,71 @@ def rule_out_illegal(
     V_U still holds, as the states of a belief share their mask, and a legal action is as good as a.
     """
     legal = np.ones((len(order), pomdp.n_actions), dtype=bool)
-    legal[pomdp.process.target] = pomdp.legal[pomdp.seen]
+    legal[pomdp.process.target] = pomdp.legal[pomdp.sensor.seen[pomdp.sensor.offsets[pomdp.seen]]]
     first = staged.stages.row // pomdp.n_actions
     illegal = ~legal[order[expand(first, first + staged.stages.states)[1]]]
     corners[illegal] = corners[illegal].clip(max=alphas.min(initial=0, where=np.isfinite(alphas)))
+
+
+def _backward(
+    pomdp: ReducedPomdp, staged: StagedPomdp, beyond: float, budget: SolverBudget
+) -> InitialBounds:
+    """One pass from the last stages, where the bounds are crude, back to the first."""
+    stages, (low, high) = staged.stages, pomdp.range_within(beyond)
+    shape = (end := int(stages.states.sum()), pomdp.n_actions)
+    corners, alphas = np.full(shape, np.inf), np.full(shape, low)
+    corners[np.repeat(stages.last > 0, stages.states)] = high
+    while end:
+        budget.deadline.check()
+        end, _, work = fast_informed_bound(staged, corners, alphas, end, 2 * 10**7)
+        budget.work += work
+    return InitialBounds(corners, alphas)
+
+
+def _swept(pomdp: ReducedPomdp, order: Ints, budget: SolverBudget) -> InitialBounds:
+    """Value iteration from below, for the blind policies and then for the MDP.
+
+    A sweep is a contraction, so it leaves no value further than change / (1 - γ) from its limit.
+    From above it would be slower, as each loop of states would hold its values up.
+    """
+    process, actions, (low, high) = pomdp.process, pomdp.n_actions, pomdp.range_within(math.inf)
+
+    def iterated(values: Floats, first: int, last: int, share: float) -> tuple[Floats, float]:
+        error, backward = math.inf, True
+        with budget.part(share, share * _MOST_WORK) as part:
+            while part.spent < 1 and not budget.deadline.expired:
+                change, backward = _sweep(process, values, first, last, backward), not backward
+                error = (change + 4 * EPSILON * np.abs(values).max()) / pomdp.stopping
+                part.work += 8000 + 4 * len(process.target) * math.sqrt((last - first) / actions)
+                if not error > _NEAR * max(abs(values[-1]), 0.01):
+                    break
+        return values, error
+
+    blind = [iterated(np.full(len(order), low), a, a + 1, 0.3 / actions)[0] for a in range(actions)]
+    values, error = iterated(np.max(blind, axis=0), 0, actions, 0.5)
+    corners = action_values(process, np.fmin(values + error, high)).reshape(-1, actions)
+    return InitialBounds(corners[order], np.stack(blind, 1)[order], None, values[-1])
+
+
+@jit
+def _sweep(process: Process, values: Floats, first: int, last: int, backward: bool) -> float:
+    """A Gauss-Seidel sweep for the actions from `first` up to `last`. Returns the largest change.
+
+    A step that may stay in s is repeated until it leaves, as in the Jacobi form of value iteration:
+    V(s) = max_a [R(s, a) + γ Σ_{s' ≠ s} T(s' | s, a) V(s')] / [1 - γ T(s | s, a)]
+    """
+    change, root = 0.0, len(values) - 1
+    for i in range(root + 1):
+        s, best = root - 1 - i if backward and i < root else i, -np.inf
+        for row in range(np.uint64(process.first[s] + first), np.uint64(process.first[s] + last)):
+            value, leaving = process.reward[row], process.stopping[row]
+            for edge in range(np.uint64(process.offsets[row]), np.uint64(process.offsets[row + 1])):
+                if process.target[edge] != s:
+                    value += process.weight[edge] * values[np.uint64(process.target[edge])]
+                    leaving += process.weight[edge]
+            best = max(best, value / leaving)
+        change, values[s] = max(change, abs(values[s] - best)), best
+    return change
 
 
 def _iterated(pomdp: ReducedPomdp, order: Ints, budget: SolverBudget) -> InitialBounds | None:
@@ -110,7 +163,7 @@ def _solved(pomdp: ReducedPomdp, order: Ints, budget: SolverBudget) -> InitialBo
         with budget.deadline.enforced():
             chain = chain_of(process, np.tile(policy, len(order)))
             alphas[:, column] = state_values(chain, 0)[0][order]
-    budget.work += 100 * (len(pomdp.seen) + corners.size)
+    budget.work += 100 * (pomdp.size + corners.size)
     alphas[np.isnan(alphas)] = -np.inf
     size = 1 + np.abs(corners[np.isfinite(corners)]).max(initial=0)
     finite = np.nan_to_num(corners, nan=size, posinf=2 * size, neginf=-1e6 * size)
@@ -118,39 +171,69 @@ def _solved(pomdp: ReducedPomdp, order: Ints, budget: SolverBudget) -> InitialBo
     return InitialBounds(finite.reshape(-1, actions)[order], alphas, infinite)
 
 
-@jit
 def fast_informed_bound(
     pomdp: StagedPomdp, corners: Floats, alphas: Floats, end: int, work: int
 ) -> tuple[int, float, int]:
-    """Back up C, and `alphas` unless that is empty, in the stages before `end`, last first.
+    """Back up C, and `alphas` unless that is empty, at the corners before `end`, last first.
 
-    Returns the stage at which `work` ran out or else 0, the largest change, and the work done.
+    It costs T times O, even where those are apart. There a pass with `alphas`, which comes before
+    all else and so must be quick, takes the MDP's backup instead.
+
+    Returns the corner at which `work` ran out or else 0, the largest change, and the work done.
     """
-    actions, change, done = pomdp.n_actions, 0.0, 0
-    sums = np.zeros(actions)  # Σ_s' for each a'
+    stage = bisect.bisect_left(pomdp.stages.corner, end) - 1
+    return _informed(pomdp, corners, alphas, stage, end, work)
+
+
+@jit
+def _informed(
+    pomdp: StagedPomdp, corners: Floats, alphas: Floats, index: int, end: int, work: int
+) -> tuple[int, float, int]:
+    actions, change, done, widest = pomdp.n_actions, 0.0, 0, pomdp.widest
+    sums = np.zeros((widest, actions))  # Σ_s' for each o and a'
+    possible, listed = np.zeros(widest, np.int64), np.zeros(widest, np.int64)  # those o, twice
     while end and done < work:
         end -= 1
-        stage = pomdp.stages[end]
-        for place in range(0 if stage.last else stage.states * actions):
-            row, s, a = stage.row + place, stage.corner + place // actions, place % actions
+        index -= end < pomdp.stages[index].corner
+        stage = pomdp.stages[index]
+        for a in range(0 if stage.last else actions):
+            row, count = stage.row + (end - stage.corner) * actions + a, 0
             upper = lower = pomdp.reward[row]
-            first, last = np.int64(pomdp.transitions[row]), np.int64(pomdp.transitions[row + 1])
-            for t in range(first, last):
-                outcome, weight = pomdp.outcome[t], pomdp.weight[t]
-                branch = pomdp.branch[outcome]
-                later = pomdp.stages[pomdp.next_stage[stage.link + branch]]
+            for t in range(pomdp.transitions[row], pomdp.transitions[row + 1]):
+                weight, first, last = pomdp.weight[t], np.int64(t), np.int64(t) + 1
+                if pomdp.apart:
+                    sensed = transitions_after(pomdp, pomdp.outcome[t])
+                    first, last = np.int64(sensed.start), np.int64(sensed.stop)
+                outcome = pomdp.outcome[first]
+                later = pomdp.stages[pomdp.next_stage[stage.link + pomdp.branch[outcome]]]
                 next_s = np.uint64(later.corner + pomdp.next_state[outcome])
                 if len(alphas):
                     lower += weight * alphas[next_s, a]
-                for next_a in range(actions):
-                    sums[next_a] += weight * corners[next_s, next_a]
-                if t + 1 == last or pomdp.branch[pomdp.outcome[t + 1]] != branch:  # o's last s'
-                    best = -np.inf
+                    if pomdp.apart:
+                        upper, last = upper + weight * _highest(corners, next_s), first
+                for u in range(np.uint64(first), np.uint64(last)):
+                    o = np.uint64(pomdp.branch[pomdp.outcome[u]] - pomdp.branches[stage.choice + a])
+                    joint = weight * pomdp.weight[u] if pomdp.apart else weight
+                    if not listed[o]:
+                        listed[o], possible[count], count = 1, o, count + 1
                     for next_a in range(actions):
-                        best, sums[next_a] = max(best, sums[next_a]), 0.0
-                    upper += best
+                        sums[o, next_a] += joint * corners[next_s, next_a]
+                done += max(1, int(last - first)) * (3 + actions)
+            for k in range(count):
+                o = np.uint64(possible[k])
+                upper, listed[o] = upper + _highest(sums, o), 0
+                for next_a in range(actions):
+                    sums[o, next_a] = 0.0
             if len(alphas):
-                alphas[s, a] = lower
-            change, corners[s, a] = max(change, corners[s, a] - upper), min(corners[s, a], upper)
-            done += 5 + int(last - first) * (3 + actions)
+                alphas[end, a] = lower
+            change = max(change, corners[end, a] - upper)
+            corners[end, a], done = min(corners[end, a], upper), done + 5
     return end, change, done
+
+
+@inline
+def _highest(table: Floats, row: Any) -> float:
+    best = -np.inf
+    for column in range(table.shape[1]):
+        best = max(best, table[row, column])
+    return best

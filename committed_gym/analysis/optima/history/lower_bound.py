@@ -43,7 +43,7 @@ def backup(
     beta_a, dominates = storage.new_alpha(pomdp, store, stage, matrix, a), True
     for s in range(stage.states):
         row = stage.row + s * pomdp.n_actions + a
-        value, row = pomdp.reward[row], row + pomdp.apart
+        value = pomdp.reward[row]
         for t in range(pomdp.transitions[row], pomdp.transitions[row + 1]):
             value += pomdp.weight[t] * future[pomdp.outcome[t]]
         alphas[cell(matrix, s, beta_a)] = value if value == value else -np.inf  # inf - inf

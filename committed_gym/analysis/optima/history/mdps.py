@@ -27,6 +27,8 @@ _QUICK, _LONG = 5e7, 1e9
 _STRIDE = 4
 # Policy iteration does this many edges in less time than scipy takes to load.
 _FEW_EDGES = 3000
+# Only a process of up to so many edges may be solved once the budget is spent.
+_SMALL = 10_000
 
 
 class MdpBounds(NamedTuple):
@@ -86,7 +88,9 @@ def estimate(process: Process, horizon: int | None, budget: SolverBudget) -> Mdp
         return solve(process, horizon, budget)
     with budget.part(1, mixing_work(process)) as part:
         found = _value_iteration(process, math.inf, part)
-    return found if found.exact or budget.spent >= 1 else found.joined(solve(process, None, budget))
+    if found.exact or (budget.spent >= 1 and len(process.target) > _SMALL):
+        return found
+    return found.joined(solve(process, None, budget))
 
 
 def mixing_work(process: Process) -> float:
@@ -99,8 +103,7 @@ def state_optima(process: Process, budget: SolverBudget) -> tuple[Floats, Ints]:
     budget.work += 20 * _step_work(process)
     if (solution := _shortest_paths(process)) is None:
         solver, solution = Solver(process), None
-        # Only a small model may go on past the clock.
-        clock = budget.deadline if len(process.target) <= 10_000 else budget.clock
+        clock = budget.deadline if len(process.target) <= _SMALL else budget.clock
         with contextlib.suppress(OutOfTimeError):
             solution = solver.solve(solver.everything, clock=clock)
     if solution is None:

@@ -13,6 +13,7 @@ from committed_gym.analysis.optima.history.exact import solve_belief_mdp
 from committed_gym.analysis.optima.history.hsvi import Hsvi
 from committed_gym.analysis.optima.history.mdps import estimate
 from committed_gym.analysis.optima.history.pomdp import geometric, reduced_pomdp, weight_after
+from committed_gym.analysis.optima.history.stages import within
 from committed_gym.analysis.optima.optimum import Optimum
 from committed_gym.analysis.solvers.clock import Clock, OutOfTimeError
 from committed_gym.analysis.solvers.induction import TooLongError, best_within
@@ -32,11 +33,15 @@ _FIRST_TRY, _HEAD_START = 8e6, 3e9
 # Steps past the horizon are first allowed for, rather than cut off, if they weigh less than the
 # first. If they weigh less than the second, that is usually enough.
 _MINOR, _LIGHT = 0.25, 1e-4
+# They are also allowed for if a stage for each step may need more edges times actions than this.
+_MANY_STAGES = 2e8
 # A backup looks one step further. So where episodes last over this many steps, α-vectors stay far
 # below what their policies earn, and good ones are found sooner with a discount.
 _MANY_STEPS, _DISCOUNT = 300, 0.99
 # The most work for the MDP's bound and for a policy's value, whatever the budget.
 _MOST_WORK = 3e9
+# The search for a reactive policy is left out past this many edges, for the memory that it takes.
+_MOST_EDGES = 2_000_000
 
 
 class Scheduler:
@@ -60,9 +65,9 @@ class Scheduler:
         # The best policy and bounds, apart from those of a run of HSVI that is under way.
         always_0 = Graph(*(np.array(x, np.int64) for x in ([0, 1], [0], [0], [0, 0], [], [])))
         self.best = BoundedPolicy(always_0, *pomdp.range_within(horizon or math.inf))
-        self._tried_simpler = False
+        self._tried_simpler, self._mdp_at_least = False, -math.inf
         self._evaluated: Graph | None = None
-        budget.work += 150 * len(pomdp.seen)
+        budget.work += 150 * pomdp.size
         self._enumeration = Enumeration(pomdp, horizon) if budget.spent < 1 else None
 
     def run(self, show: Callable[[float, float], None]) -> BoundedPolicy:
@@ -70,7 +75,11 @@ class Scheduler:
         while self._enumeration_is_due(0):
             self._enumerate()
             show(self.best.lower, self.best.upper)
-        if self.horizon is not None and self._tail <= _MINOR:
+        large = (
+            self._tail < 1
+            and (self.horizon or 0) * self.pomdp.size * self.pomdp.n_actions > _MANY_STAGES
+        )
+        if self.horizon is not None and (self._tail <= _MINOR or (large and not self._long)):
             self._run_hsvi(None, show)
         self._run_hsvi(self.horizon, show)
         while self._enumeration_is_due(math.inf) and not self._light_tail:
@@ -113,7 +122,8 @@ class Scheduler:
         enumeration = self._enumeration
         assert enumeration is not None
         enumeration.advance(self.budget)
-        if enumeration.complete or enumeration.failed:
+        hopeless = self._light_tail and not enumeration.promising
+        if enumeration.complete or enumeration.bytes > self.budget.most_bytes / (1 + 19 * hopeless):
             self._enumeration = None
         if enumeration.complete:
             with self.budget.part(0.9) as part:
@@ -128,10 +138,12 @@ class Scheduler:
         except OutOfTimeError:
             return
         # A horizon H changes V*(b_0) by at most γ^H times the extremes of V*.
-        below = above = 0.0
+        below = above = least = 0.0
         if horizon != self.horizon:
             below, above = self._tail * max(hsvi.highest, 0), self._tail * max(-hsvi.lowest, 0)
-        checked = math.inf
+            least = (below + above) / (2 if self._stages_will_do(hsvi) else 20)
+        unmeasured = horizon != self.horizon and not self._light_tail
+        checked, self._mdp_at_least = math.inf, max(self._mdp_at_least, hsvi.mdp - below)
         while True:
             bounds = hsvi.lower - below, hsvi.upper + above
             found = self.best.joined(BoundedPolicy(self.best.graph, *bounds))
@@ -144,8 +156,13 @@ class Scheduler:
                 checked = abs(hsvi.gap) / 2
                 continue
             goal = self.goal(estimated if checked == math.inf else found)
-            least = (below + above) / (20 if self._light_tail else 2)
             goal = 0.999 * max(goal - below - above, least)
+            if unmeasured and hsvi.gap <= goal and not self._over(found):
+                # The horizon may cost its policy far less than `below`. Then it is worth going on.
+                self._evaluate(hsvi.graph())
+                lost = max(hsvi.lower - self.best.lower, 0)
+                least, unmeasured = min(least, 2 * (lost + above)), False
+                continue
             if hsvi.finished or hsvi.gap <= goal or self._over(found):
                 break
             if self.budget.spent > (0.4 if self._long else 0.6) and not self._tried_simpler:
@@ -156,9 +173,17 @@ class Scheduler:
             else:
                 hsvi.advance(self.budget, goal)
         self._keep(found, hsvi)
-        # Over many steps, its policy may earn more than one whose lower bound is higher.
+        # Over many steps, or within a horizon, its policy may earn far more than its lower bound.
         beaten = found.lower > bounds[0] and not self.met(self.best)
-        self._evaluate(hsvi.graph() if beaten and self._long else self.best.graph)
+        graph = hsvi.graph() if beaten and (self._long or below) else self.best.graph
+        del hsvi  # for its memory
+        self._evaluate(graph)
+
+    def _stages_will_do(self, hsvi: Hsvi) -> bool:
+        """Whether to hurry from a search with no horizon to one with a stage for each step."""
+        if self._light_tail or self._long or self.horizon is None:
+            return not self._light_tail
+        return within(hsvi.pomdp, self.horizon, self.budget)[1] == self.horizon
 
     def _keep(self, found: BoundedPolicy, hsvi: Hsvi) -> None:
         if found.lower > self.best.lower:
@@ -169,7 +194,7 @@ class Scheduler:
     def _evaluate(self, graph: Graph) -> None:
         """Raise the lower bound to what a policy earns, if the gap is still open."""
         if not self.met(self.best) and graph is not self._evaluated:
-            self._evaluated, least = graph, 1000 * len(self.pomdp.seen) * self._long
+            self._evaluated, least = graph, 1000 * self.pomdp.size * self._long
             with self.budget.part(0.8, min(max(self.budget.work / 4, least), _MOST_WORK)) as part:
                 found = evaluated(self.pomdp, graph.stationary(), self.horizon, part)
             if found.graph is self.best.graph:
@@ -186,6 +211,8 @@ class Scheduler:
                         method()
 
     def _mdp_bound(self) -> None:
+        if self.best.upper <= self._mdp_at_least:
+            return
         self._require_passes(1)
         with self.budget.part(0.3, _MOST_WORK) as part:
             found = estimate(self.pomdp.process, self.horizon, part)
@@ -208,7 +235,7 @@ class Scheduler:
         self._evaluate(hsvi.graph())
 
     def _reactive_policy(self) -> None:
-        if self._best_reactive is not None:
+        if self._best_reactive is not None and self.pomdp.joint_offsets[-1] <= _MOST_EDGES:
             self._require_passes(10)
             found = self._best_reactive(Clock(self.budget.clock.share(0.3)).at_least_a_moment())
             graph, lower = _reactive_graph(found.policy), found.value / self.pomdp.unit

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from committed_gym.analysis.optima.history.pomdp import Apart, ReducedPomdp
+from committed_gym.analysis.optima.history.budget import SolverBudget
+from committed_gym.analysis.optima.history.pomdp import ReducedPomdp, SensorRows
+from committed_gym.analysis.solvers.process import Process
 from committed_gym.utils.checks import Floats, Ints
 from committed_gym.utils.compiled import inline, jit
 from committed_gym.utils.indexing import expand, offsets_of
@@ -28,9 +30,6 @@ STAGE = np.dtype(
     ]
 )
 
-# The search for blocks may make this many passes, and more until it has met this many edges.
-_PASSES = 4, 3_000_000
-
 
 class StagedPomdp(NamedTuple):
     """γ Pr(s', o | s, a) and R(s, a), as sparse arrays. States are numbered within their blocks.
@@ -38,10 +37,9 @@ class StagedPomdp(NamedTuple):
     A *row* is a pair (s, a). A *choice* is a block and an action, a *branch* is a choice and an
     observation, and an *outcome* is a branch and a next state. Stage 0 is that of b_0.
 
-    With T and O apart, `transitions` has two more parts. From `apart` on it has each row again,
-    whose transitions have the weight γ T(s' | s, a) and lead to an *arrival*: a choice and a row of
-    the sensor. Arrivals are numbered after the outcomes. Then comes each arrival, whose transitions
-    have the weight O(o | a, s') and lead to outcomes. Otherwise `apart` is 0, with no arrivals.
+    With T and O `apart`, a row's transitions have the weight γ T(s' | s, a), and lead to an
+    *arrival*: a choice and a row of the sensor. Arrivals are numbered after the outcomes. After the
+    rows, `transitions` has each arrival's, which have the weight O(o | a, s') and lead to outcomes.
     """
 
     n_actions: int
@@ -50,10 +48,11 @@ class StagedPomdp(NamedTuple):
     transitions: Indices  # where each row's transitions begin
     weight: Floats  # γ Pr(s', o | s, a), by transition
     outcome: Indices  # by transition
-    apart: int
+    apart: bool
     arrivals: Ints  # where each choice's arrivals begin
     n_transitions: Ints  # by choice, as a backup follows them
     branches: Ints  # where each choice's branches begin
+    widest: int  # the most branches of a choice
     observation: Ints  # o, by branch
     next_stage: Ints  # by branch of a stage
     outcomes: NDArray[np.uint64]  # where each branch's outcomes begin
@@ -61,154 +60,163 @@ class StagedPomdp(NamedTuple):
     branch: Indices  # by outcome
 
 
-def in_stages(
-    pomdp: ReducedPomdp, horizon: int | None, work: float
-) -> tuple[StagedPomdp, Ints, int]:
-    """The staged POMDP, the states of `pomdp` in its order, and the steps that its stages cover.
-
-    The stages stop short of the horizon if setting them up would take more than this much `work`.
-    """
-    process, actions, observations = pomdp.process, pomdp.n_actions, pomdp.n_features
-    block = _blocks(pomdp)
+def in_stages(pomdp: ReducedPomdp) -> tuple[StagedPomdp, Ints]:
+    """The POMDP with a stage for each block, and the states of `pomdp` in its order."""
+    process, actions, block = pomdp.process, pomdp.n_actions, _blocks(pomdp)
     order, first = np.argsort(block, kind="stable"), offsets_of(block, 0)
-    number = np.argsort(order)
-    state, action = np.divmod(pomdp.row, actions)
-    keys = (block[state] * actions + action) * observations + pomdp.seen
-    branch_keys, branch = np.unique(keys, return_inverse=True)
-    outcome_keys, outcome = np.unique(branch * len(block) + process.target, return_inverse=True)
-    branch, target = np.divmod(outcome_keys, len(block))
-    row, outcomes = number[state] * actions + action, offsets_of(branch, len(branch_keys))
-    by_row = np.argsort(row * len(outcome_keys) + outcome)
-    transitions = offsets_of(row, len(process.stopping))
-    n_transitions = np.add.reduceat(np.diff(transitions).reshape(-1, actions), first[:-1])
-    branches = offsets_of(branch_keys // observations, (len(first) - 1) * actions)
-    cost = 2000 + 3 * actions * n_transitions.sum(axis=1) + 100 * actions * np.diff(first)
-    blocks, next_stage, last, steps = _stages(
-        branches[::actions], block[target[outcomes[:-1]]], horizon, cost / work
-    )
-    stages = np.recarray(len(blocks), STAGE)
-    stages.states, stages.row = np.diff(first)[blocks], first[blocks] * actions
-    stages.choice, stages.last = blocks * actions, np.arange(len(blocks)) >= last
-    links = np.diff(branches[::actions])[blocks]
-    stages.link = links.cumsum() - links - branches[stages.choice]
-    stages.corner = stages.states.cumsum() - stages.states
+    number, choices = np.argsort(order), (len(first) - 1) * actions
+    counts = np.diff(process.offsets).reshape(-1, actions)[order]
+    edge = expand(process.offsets[order * actions], process.offsets[order * actions + actions])[1]
+    choice = (block[order, None] * actions + np.arange(actions)).ravel().repeat(counts.ravel())
+    weight, seen, target = process.weight[edge], pomdp.seen[edge], process.target[edge]
+    n_transitions, counts = np.add.reduceat(counts, first[:-1]), counts.ravel()
+    owner = arrival = np.zeros(0, dtype=np.int64)
+    if pomdp.apart:
+        sensor = pomdp.sensor
+        owner, row, arrival = _distinct(choice, seen, len(sensor.target))
+        source, entry = expand(sensor.offsets[row], sensor.offsets[row + 1])
+        choice, seen, target = owner[source], sensor.seen[entry], sensor.target[row[source]]
+        counts = np.append(counts, np.diff(sensor.offsets)[row])
+        weight = np.append(weight, sensor.probability[entry])
+        n_transitions += np.bincount(choice, minlength=choices).reshape(-1, actions)
+    choice, observation, branch = _distinct(choice, seen, pomdp.n_features)
+    leads_to = np.empty(len(choice), dtype=np.int64)
+    leads_to[branch], target = block[target], (number - first[block])[target]
+    del edge, seen
+    branch, target, outcome = _distinct(branch, target, int(np.diff(first).max()))
+    branches, outcomes = offsets_of(choice, choices), offsets_of(branch, len(choice))
+    stages = np.rec.fromarrays([np.diff(first), *np.zeros((5, len(first) - 1))], STAGE)
+    stages.row, stages.corner = first[:-1] * actions, first[:-1]
+    stages.choice = np.arange(0, choices, actions)
     result = StagedPomdp(
         n_actions=int(actions),
         stages=stages,
         reward=process.reward.reshape(-1, actions)[order].ravel(),
-        transitions=transitions.astype(np.uint32),
-        weight=process.weight[by_row],
-        outcome=outcome[by_row].astype(np.uint32),
-        apart=0,
-        arrivals=np.zeros(n_transitions.size + 1, dtype=np.int64),
+        transitions=np.append(0, counts).cumsum().astype(np.uint32),
+        weight=weight,
+        outcome=np.append(len(target) + arrival, outcome).astype(np.uint32),
+        apart=pomdp.apart,
+        arrivals=len(target) + offsets_of(owner, choices),
         n_transitions=n_transitions.ravel(),
         branches=branches,
-        observation=branch_keys % observations,
-        next_stage=next_stage,
+        widest=int(np.diff(branches).max()),
+        observation=observation,
+        next_stage=leads_to,
         outcomes=outcomes.astype(np.uint64),
-        next_state=(number - first[block])[target].astype(np.uint32),
+        next_state=target.astype(np.uint32),
         branch=branch.astype(np.uint32),
     )
-    if pomdp.apart is not None:
-        keys = branch_keys[branch] * len(block) + target
-        result = _with_arrivals(result, pomdp.apart, block, number, keys, observations)
-    return result, order, steps
+    return result, order
 
 
-def _with_arrivals(
-    staged: StagedPomdp, apart: Apart, block: Ints, number: Ints, keys: Ints, observations: int
-) -> StagedPomdp:
-    """Add T and O. `keys` are those of the outcomes: (choice, o, s') as one number."""
-    actions, rows, choices = staged.n_actions, len(staged.reward), len(staged.n_transitions)
-    state, action = np.divmod(apart.row, actions)
-    row, choice = number[state] * actions + action, block[state] * actions + action
-    arrivals, arrival = np.unique(choice * len(apart.offsets) + apart.sensor_row, False, True)
-    owner, sensor_row = np.divmod(arrivals, len(apart.offsets))
-    source, entry = expand(apart.offsets[sensor_row], apart.offsets[sensor_row + 1])
-    wanted = (owner[source] * observations + apart.seen[entry]) * len(block) + apart.target[entry]
-    outcome = keys.searchsorted(wanted).clip(max=len(keys) - 1)
-    # A weight of 0 would turn an infinite value into NaN. A product that underflows has no outcome.
-    kept = (apart.probability[entry] > 0) & (keys[outcome] == wanted)
-    source = np.append(row, rows + source[kept])
-    weight = np.append(apart.weight, apart.probability[entry[kept]])
-    target = np.append(len(keys) + arrival, outcome[kept])
-    edges = np.flatnonzero(weight)[np.argsort(source[weight > 0], kind="stable")]
-    offsets = len(staged.weight) + offsets_of(source[edges], rows + len(arrivals))
-    sensed = owner.repeat(np.diff(offsets[rows:]))
-    return staged._replace(
-        transitions=np.append(staged.transitions[:-1], offsets).astype(np.uint32),
-        weight=np.append(staged.weight, weight[edges]),
-        outcome=np.append(staged.outcome, target[edges]).astype(np.uint32),
-        apart=rows,
-        arrivals=len(keys) + offsets_of(owner, choices),
-        n_transitions=np.bincount(np.append(choice, sensed), minlength=choices),
-    )
+def within(staged: StagedPomdp, horizon: int, budget: SolverBudget) -> tuple[StagedPomdp, int]:
+    """The POMDP with a stage for each block at each time step, and the steps that those cover.
+
+    They stop short of the horizon if they would take over a quarter of the budget or the memory.
+    """
+    actions, corners = staged.n_actions, staged.n_actions * staged.stages.states
+    work = 4000 + 3 * actions * staged.n_transitions.reshape(-1, actions).sum(axis=1) + 30 * corners
+    share = 4 * np.maximum(work / min(budget.affordable, 4e9), 16 * corners / budget.most_bytes)
+    branches = staged.branches[::actions]
+    layers, next_stage, count, spent = [np.zeros(1, dtype=np.int64)], [], 1, 0.0
+    while len(layers) < 2 or (len(layers) < horizon + 2 and spent < 1 and len(layers[-1])):
+        if len(layers) < 2 or not np.array_equal(layers[-1], layers[-2]):
+            branch = expand(branches[layers[-1]], branches[layers[-1] + 1])[1]
+            blocks, place = np.unique(staged.next_stage[branch], return_inverse=True)
+            price = float(share[blocks].sum())
+        layers.append(blocks)
+        next_stage.append(count + place)
+        count, spent = count + len(blocks), spent + price
+    stages = staged.stages[block := np.concatenate(layers)]
+    links, stages.last = np.diff(branches)[block], np.arange(count) >= count - len(blocks)
+    stages.link = links.cumsum() - links - branches[block]
+    stages.corner = stages.states.cumsum() - stages.states
+    steps = len(layers) - 2 if len(blocks) else horizon  # all episodes may end sooner
+    return staged._replace(stages=stages, next_stage=np.concatenate(next_stage)), steps
+
+
+def _distinct(left: Ints, right: Ints, width: int) -> tuple[Ints, Ints, Ints]:
+    """The distinct pairs of `left` and `right` < `width`, sorted, and the number of each pair."""
+    keys = left * np.int64(width) + right
+    if (span := int(keys.max()) + 1) > 4 * len(keys):
+        distinct, number = np.unique(keys, return_inverse=True)
+    else:  # marking is quicker than sorting
+        present = np.zeros(span, dtype=bool)
+        present[keys] = True
+        distinct, number = np.flatnonzero(present), (present.cumsum(dtype=np.int32) - 1)[keys]
+    left = distinct // width
+    return left, distinct - left * width, number
 
 
 @inline
 def transitions_after(pomdp: StagedPomdp, arrival: int) -> range:
     """The transitions from an arrival to its outcomes."""
-    row = 2 * pomdp.apart + arrival - pomdp.arrivals[0]
+    row = len(pomdp.reward) + arrival - pomdp.arrivals[0]
     return range(pomdp.transitions[row], pomdp.transitions[row + 1])
 
 
 def _blocks(pomdp: ReducedPomdp) -> Ints:
-    """The block of each state. The root's is 0.
-
-    States share a block if one action and one observation lead to them from one block. Each pass
-    follows that rule for one more step. If it does not settle soon, one observation is enough.
-    """
-    state, action = np.divmod(pomdp.row, pomdp.n_actions)
-    size, target = pomdp.root + 1, pomdp.process.target
-    pair, block, count = action * pomdp.n_features + pomdp.seen, np.arange(size), size
-    for _ in range(max(_PASSES[0], _PASSES[1] // (len(target) + 10_000))):
-        keys = block[state] * (pomdp.n_actions * pomdp.n_features) + pair
-        block, before = _linked(keys, block[target], count)[block], count
-        if (count := block.max() + 1) == before:
-            break
-    else:
-        block = _linked(pomdp.seen, target, size)
+    """The block of each state, numbered by their first states. The root's is 0."""
+    block = _joined(pomdp.process, pomdp.seen, pomdp.sensor, pomdp.n_features)
     return (block + 1) % (int(block[-1]) + 1)
 
 
-def _linked(keys: Ints, items: Ints, count: int) -> Ints:
-    """The groups that `count` items form, if those which stand beside equal keys are joined."""
-    order = np.argsort(keys)
-    return _joined(keys[order], items[order], np.arange(count))
-
-
 @jit
-def _joined(keys: Ints, items: Ints, parent: Ints) -> Ints:
-    """Union-find along sorted keys. The groups are numbered by their first items."""
-    for i in range(1, len(keys)):
-        if keys[i] == keys[i - 1]:
-            one, other = items[i], items[i - 1]
-            while parent[one] != parent[other]:  # Rem's algorithm
-                if parent[one] < parent[other]:
+def _joined(process: Process, seen: Ints, sensor: SensorRows, observations: int) -> Ints:
+    """States share a block if one action and one observation lead to them from one block.
+
+    This is congruence closure (Downey, Sethi and Tarjan 1980). Each block lists, for each (a, o),
+    a state to which it leads. When two blocks join, the shorter list is checked against the longer.
+    States are taken breadth first, as most have then joined their block before they add to a list.
+    """
+    size, actions = len(process.first) - 1, process.first[1]
+    parent, length, last = np.arange(size), np.zeros(size, np.int64), np.zeros(size, np.int64)
+    leads_to, listed, pending = {-1: 0}, [(0, 0, 0)], [(0, 0, 0)][:0]
+    queue, queued, tail = np.full(size, size - 1), np.zeros(size, np.int64), 1
+    sensed = np.full(len(sensor.target), -1)  # the choice that last arrived at each row
+    for head in range(size):
+        state = queue[head]
+        for row in range(state * actions, state * actions + actions):
+            a = row - state * actions
+            for edge in range(process.offsets[row], process.offsets[row + 1]):
+                target, k = process.target[edge], seen[edge]
+                if not queued[target]:
+                    queue[tail], queued[target], tail = target, 1, tail + 1
+                if len(sensed):
+                    if sensed[k] == _leader(parent, state) * actions + a:
+                        continue
+                    sensed[k] = _leader(parent, state) * actions + a
+                for entry in range(sensor.offsets[k], sensor.offsets[k + 1]):
+                    pending.append((state, a * observations + sensor.seen[entry], target))
+        while pending:
+            source, pair, target = pending.pop()
+            block = _leader(parent, source)
+            key = block * actions * observations + pair
+            if key not in leads_to:
+                leads_to[key] = target
+                listed.append((pair, target, last[block]))
+                last[block], length[block] = len(listed) - 1, length[block] + 1
+                continue
+            one, other = _leader(parent, leads_to[key]), _leader(parent, target)
+            if one != other:
+                if length[one] < length[other]:
                     one, other = other, one
-                above = parent[one]
-                parent[one], one = parent[other], above
-    groups = 0
-    for item in range(len(parent)):
-        leads = parent[item] == item
-        parent[item] = groups if leads else parent[parent[item]]
-        groups += leads
-    return parent
+                parent[other], entry = one, last[other]
+                while entry:
+                    pair, target, entry = listed[entry]
+                    pending.append((one, pair, target))
+    number, blocks = np.full(size, -1), 0
+    for state in range(size):
+        if number[_leader(parent, state)] < 0:
+            number[_leader(parent, state)], blocks = blocks, blocks + 1
+        number[state] = number[_leader(parent, state)]
+    return number
 
 
-def _stages(
-    branches: Ints, leads_to: Ints, horizon: int | None, cost: Floats
-) -> tuple[Ints, Ints, int, int]:
-    """Each stage's block, where its branches lead, the first of the last stages, and their step."""
-    if horizon is None:
-        return np.arange(len(cost)), leads_to, len(cost), 0
-    layers, next_stage, stages, spent = [np.zeros(1, dtype=np.int64)], [], 1, 0.0
-    while len(layers) < 2 or (len(layers) < horizon + 2 and spent < 1 and len(layers[-1])):
-        if len(layers) < 2 or not np.array_equal(layers[-1], layers[-2]):
-            branch = expand(branches[layers[-1]], branches[layers[-1] + 1])[1]
-            blocks, place = np.unique(leads_to[branch], return_inverse=True)
-            price = float(cost[blocks].sum())
-        layers.append(blocks)
-        next_stage.append(stages + place)
-        stages, spent = stages + len(blocks), spent + price
-    return np.concatenate(layers), np.concatenate(next_stage), stages - len(blocks), len(layers) - 2
+@inline
+def _leader(parent: Ints, state: int) -> int:
+    """The find of union-find, with path halving."""
+    while parent[state] != state:
+        parent[state] = parent[parent[state]]
+        state = parent[state]
+    return state

@@ -1,5 +1,7 @@
 """Where HSVI keeps Γ, Υ and its caches: pools that compiled code fills and Python grows."""
 
+import math
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +10,7 @@ from numpy.typing import NDArray
 from committed_gym.analysis.optima.history.stages import Indices, StagedPomdp
 from committed_gym.policies.history import AT_RANDOM
 from committed_gym.utils.checks import Bools, Floats, Ints
-from committed_gym.utils.compiled import inline, jit, lean
+from committed_gym.utils.compiled import inline, lean
 from committed_gym.utils.indexing import expand
 
 Singles = NDArray[np.float32]
@@ -136,7 +138,7 @@ def storage_for(pomdp: StagedPomdp, corners: Floats, blind_alphas: Floats) -> St
     alphas.reshape(-1, blind)[top + states + INDEX] = plans.dominated_by = np.arange(blind)
     plans.action = np.append(np.arange(actions), AT_RANDOM)[:blind]
     run.blind_policies, run.random = blind, 1
-    widest, rows = np.diff(pomdp.branches).max(), point_matrices.rows.max()
+    widest, rows = pomdp.widest, point_matrices.rows.max()
     needed = [1, states.max(), actions * widest + 1, 1, widest, rows * (2 * blind + 8), rows * 8]
     return Storage(
         corners=corners,
@@ -174,16 +176,28 @@ def make_room(store: Storage, most_bytes: int) -> Ints | None:
     """Grow each pool that one update could fill. Returns their sizes, or None if out of memory."""
     sizes = np.array([len(getattr(store, names[0])) for names in POOLS], dtype=np.int64)
     wanted = store.used + store.needed
-    for pool in np.flatnonzero(wanted > sizes):
-        arrays = [getattr(store, name) for name in POOLS[pool]]
-        each = sum(array.itemsize * int(np.prod(array.shape[1:])) for array in arrays)
-        free = most_bytes - sum(array.nbytes for array in store)
-        sizes[pool] = min(wanted[pool] * 3 // 2 + 1000, sizes[pool] + free // each)
-        if sizes[pool] < wanted[pool]:
+    if len(short := np.flatnonzero(wanted > sizes)):
+        arrays = [[getattr(store, name) for name in POOLS[pool]] for pool in short]
+        each = np.array([sum(x.itemsize * math.prod(x.shape[1:]) for x in xs) for xs in arrays])
+        if (free := most_bytes - bytes_of(store) - each @ (wanted - sizes)[short]) < 0:
             return None
-        for array in arrays:
-            array.resize((sizes[pool], *array.shape[1:]), refcheck=False)  # in place, with zeros
+        spare = wanted[short] // 2 + 1000  # but half of what is free is left to the other pools
+        sizes[short] = wanted[short] + spare * min(1, free / 2 / (each @ spare))
+        for pool in short.tolist():
+            resize(store, pool, sizes[pool])
     return sizes
+
+
+def resize(store: Storage, pool: int, size: int) -> None:
+    """Change a pool's size in place. What it gains is zeros."""
+    for name in POOLS[pool]:
+        array = getattr(store, name)
+        array.resize((size, *array.shape[1:]), refcheck=False)
+
+
+def bytes_of(arrays: Iterable[Any]) -> int:
+    """The memory that some arrays take."""
+    return sum(np.asarray(array).nbytes for array in arrays)
 
 
 @inline
@@ -196,6 +210,13 @@ def cell(matrix: Any, row: Any, column: Any) -> Any:
 def plan_of(alphas: Floats, matrix: Any, alpha: Any) -> int:
     """The plan whose values an α-vector holds."""
     return int(alphas[cell(matrix, matrix.rows - DROPS + INDEX, alpha)])
+
+
+@inline
+def follow_dominance(plans: Any, count: int) -> None:
+    """Let each plan's `dominated_by` be one that no other dominates. That is never an older one."""
+    for index in range(count - 1, -1, -1):
+        plans[index].dominated_by = plans[plans[index].dominated_by].dominated_by
 
 
 @inline
@@ -254,50 +275,18 @@ def new_point(
 def _new_column(array: Any, matrix: Any, used: Ints, needed: Ints, pool: int) -> int:
     """Add a column. A matrix that is full moves to the end of its pool, with twice the room."""
     if matrix.columns == matrix.capacity:
-        begin, capacity = used[pool], 2 * matrix.capacity + 8
-        for row in range(matrix.rows):
-            for column in range(matrix.columns):
-                array[begin + row * capacity + column] = array[cell(matrix, row, column)]
-        matrix.begin, matrix.capacity = begin, capacity
-        used[pool] += matrix.rows * capacity
-        needed[pool] = max(needed[pool], matrix.rows * (2 * capacity + 8))
+        move(array, matrix, used[pool], 2 * matrix.capacity + 8)
+        used[pool] += matrix.rows * matrix.capacity
+        needed[pool] = max(needed[pool], matrix.rows * (2 * matrix.capacity + 8))
     matrix.columns += 1
     return matrix.columns - 1  # type: ignore[no-any-return]
 
 
-@jit
-def prune(store: Storage, next_stage: Ints) -> None:
-    """Keep the blind α-vectors and those that are best at some point. All plans stay."""
-    alphas, matrices, blind = store.alphas, store.alpha_matrices, store.run[0].blind_policies
-    for matrix in matrices:
-        for column in range(matrix.columns):
-            alphas[cell(matrix, matrix.rows - DROPS + SPARE, column)] = column < blind
-    for i in range(store.used[POINTS]):
-        cached = store.successors[store.points[i].itself]
-        matrix = matrices[cached.stage]
-        alphas[cell(matrix, matrix.rows - DROPS + SPARE, cached.alpha)] = 1
-    # The spare row becomes the number of columns kept up to and with each one.
-    for matrix in matrices:
-        kept, states = 0, matrix.rows - DROPS
-        for column in range(matrix.columns):
-            if alphas[cell(matrix, states + SPARE, column)]:
-                for row in range(states + INDEX + 1 if kept < column else 0):
-                    alphas[cell(matrix, row, kept)] = alphas[cell(matrix, row, column)]
-                kept += 1
-            alphas[cell(matrix, states + SPARE, column)] = kept
-        matrix.columns = kept
-    for link in range(len(next_stage)):
-        store.beta_ao[link] = _kept(alphas, matrices[next_stage[link]], store.beta_ao[link] + 1) - 1
-    for index in range(store.used[SUCCESSORS]):
-        cached = store.successors[index]
-        matrix = matrices[cached.stage]
-        kept = _kept(alphas, matrix, cached.alpha + 1)
-        survives = kept > _kept(alphas, matrix, cached.alpha)
-        cached.alpha = kept - 1
-        cached.alphas_scanned = survives * _kept(alphas, matrix, cached.alphas_scanned)
-
-
 @inline
-def _kept(alphas: Any, matrix: Any, columns: int) -> int:
-    """How many of a matrix's first `columns` columns the pruning kept."""
-    return int(alphas[cell(matrix, matrix.rows - DROPS + SPARE, columns - 1)]) if columns else 0
+def move(array: Any, matrix: Any, begin: int, capacity: int) -> None:
+    """Put a matrix where it overwrites nothing that it has yet to read, with zeros to spare."""
+    for row in range(matrix.rows):
+        for column in range(capacity):
+            entry = array[cell(matrix, row, column)] if column < matrix.columns else 0
+            array[np.uint64(begin + row * capacity + column)] = entry
+    matrix.begin, matrix.capacity = begin, capacity
