@@ -63,9 +63,11 @@ class Table(NamedTuple):
 
 def is_pomdpx(path: str | os.PathLike[str]) -> bool:
     """Whether a file is named .pomdpx, or begins as XML does."""
-    with open(path, "rb") as file:
-        first = file.read(4096).lstrip(b"\xef\xbb\xbf\xfe\xff\0 \t\r\n")
-    return first.startswith(b"<") or Path(path).suffix.lower() == ".pomdpx"
+    if os.path.isfile(path):  # a pipe can be read only once
+        with open(path, "rb") as file:
+            if file.read(4096).lstrip(b"\xef\xbb\xbf\xfe\xff\0 \t\r\n").startswith(b"<"):
+                return True
+    return Path(path).suffix.lower() == ".pomdpx"
 
 
 class PomdpxFile:

@@ -37,6 +37,8 @@ def listable(count: int) -> int:
 def pieces(counts: Any) -> Iterator[Ints]:
     """The indices of groups with these counts, in runs that each hold about `PIECE` entries."""
     ends = np.cumsum(counts)
+    if ends[-1] <= PIECE:
+        return iter([np.arange(len(ends))])
     cuts = ends.searchsorted(np.arange(PIECE, ends[-1], PIECE)) + 1
     return filter(len, np.split(np.arange(len(ends)), cuts))
 

@@ -159,16 +159,14 @@ def tabulate_model(
     keys, state_of = np.unique(own.state_of[states] * len(values) + memories, return_inverse=True)
     state, memory = np.divmod(keys, len(values))
     transitions = own.moves_of(own.state_of[states[sources]], state_of[sources])
+    labels = map(model.states.__getitem__, state.tolist()), map(values.__getitem__, memory.tolist())
     made = Underlying(
         len(keys),
         model.n_actions,
         transitions._replace(next_state=place[targets]),
         state_of[order],
         legal=None if own.legal is None else own.legal[state],
-        values=[
-            (model.states[s], values[m])
-            for s, m in zip(state.tolist(), memory.tolist(), strict=True)
-        ],
+        values=list(zip(*labels, strict=True)),
     )
     joined = product(
         model,
@@ -195,14 +193,15 @@ def _pairs(
     taken = joint.action if own.legal is None else stand_ins(own.legal)[joint.state, joint.action]
     counts, terminal = np.diff(own.bounds)[own.state_of].tolist(), len(state_of)
     found = {pair: index for index, pair in enumerate(pairs)}
-    size = sum(counts[hidden] for hidden, _ in pairs)
+    size, n_states = sum(counts[hidden] for hidden, _ in pairs), own.n_states
     edges: dict[int, list[tuple[int, int]]] = {}
-    followed: dict[tuple[int, int], int] = {}
+    followed: dict[int, int] = {}
     targets: list[int] = []
     for source, (hidden, memory) in enumerate(pairs):
-        _limit(size, MAX_UPDATES, "transitions")
-        _limit(len(pairs), MAX_STATES, "states")
-        if followed.setdefault((state := state_of[hidden], memory), source) != source:
+        if size > MAX_UPDATES or len(pairs) > MAX_STATES:
+            _limit(size, MAX_UPDATES, "transitions")
+            _limit(len(pairs), MAX_STATES, "states")
+        if followed.setdefault((state := state_of[hidden]) + n_states * memory, source) != source:
             continue
         if state not in edges:
             span = slice(bounds[state], bounds[state + 1])

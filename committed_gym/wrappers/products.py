@@ -9,7 +9,8 @@ from committed_gym.formats.legal import filled
 from committed_gym.formats.transitions import normalised
 from committed_gym.formats.underlying import Underlying
 from committed_gym.model import Model
-from committed_gym.utils.checks import Bools, Floats
+from committed_gym.utils.checks import Floats
+from committed_gym.utils.indexing import ranked
 from committed_gym.utils.limits import MAX_TRANSITIONS
 
 
@@ -27,28 +28,26 @@ def source_of(model: Model, factor: int) -> Underlying:
 
 
 def product(model: Model, own: Underlying, positions: Floats | None, **details: Any) -> Model:
-    """The model of a problem whose transitions are in any order, with `model`'s discount.
+    """The model of a problem whose transitions are not yet normalised, with `model`'s discount.
 
-    States that cannot occur are dropped. `positions` is over the hidden states.
+    States that cannot occur are dropped, and if there are any the transitions must be sorted by
+    state. `positions` is over the hidden states.
     """
-    kept, state_of = np.unique(own.state_of, return_inverse=True)
-    moves = own.transitions.take(np.flatnonzero(np.isin(own.transitions.state, kept)))
-    legal: Bools | None = None if own.legal is None or own.legal[kept].all() else own.legal[kept]
-    moves = filled(moves._replace(state=kept.searchsorted(moves.state)), legal)
+    kept, state_of = ranked(own.state_of, own.n_states)
+    if len(kept) < own.n_states:
+        own = dataclasses.replace(
+            own,
+            n_states=len(kept),
+            transitions=own.moves_of(kept, np.arange(len(kept))),
+            state_of=state_of,
+            legal=None if own.legal is None else own.legal[kept],
+            values=own.values and [own.values[state] for state in kept.tolist()],
+            given_names=own.given_names and [own.given_names[state] for state in kept.tolist()],
+        )
+    legal = None if own.legal is None or own.legal.all() else own.legal
     end = len(state_of) if own.sensor is None else len(own.sensor.offsets)
-    values, names = (
-        labels and [labels[state] for state in kept.tolist()]
-        for labels in (own.values, own.given_names)
-    )
-    made = dataclasses.replace(
-        own,
-        n_states=len(kept),
-        transitions=normalised(moves, end, own.n_actions),
-        state_of=state_of,
-        legal=legal,
-        values=values,
-        given_names=names,  # type: ignore[arg-type]
-    )
+    moves = normalised(filled(own.transitions, legal), end, own.n_actions)
+    made = dataclasses.replace(own, transitions=moves, legal=legal)
     if positions is not None and len(kept) == len(state_of):  # they would be taken for the states'
         positions = positions[np.argsort(state_of)]
     return Model(

@@ -83,7 +83,7 @@ def _product(model: Model, size: int) -> Model:
     own = source_of(model, size**2)
     count, sensor = len(own.transitions.state), own.sensor
     checks.whole("size² × transitions", size**2 * count, 1, MAX_TRANSITIONS)
-    memory, written, edge = np.indices((size, size, count)).reshape(3, -1)
+    memory, edge, written = np.indices((size, count, size)).reshape(3, -1)
     moves = own.transitions.take(edge)
 
     def with_memory(memory: Ints, target: Ints) -> Ints:

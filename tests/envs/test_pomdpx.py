@@ -3,6 +3,8 @@
 import itertools
 import math
 import pickle
+import random
+import re
 
 import gymnasium as gym
 import numpy as np
@@ -308,3 +310,29 @@ def test_a_small_file_that_multiplies_out_past_the_limit_is_refused(read):
     parts = element("Variable", *variables), element("StateTransitionFunction", *tosses)
     with pytest.raises(PomdpError, match=f"has {2**29:,} entries or more, past the limit"):
         read(element("pomdpx", element("Discount", 0.9), *parts, element("RewardFunction")))
+
+
+def test_fuzzed_files_raise_only_the_readers_own_error(read):
+    draw, parts, outcomes = random.Random(0), re.findall(r"<[^>]*>|[^<\s]+|\s+", COURIER), set()
+    words = [i for i, part in enumerate(parts) if part.strip() and part[0] != "<"]
+    others = [parts[i] for i in words] + ["", "²", "0", "1e999", "-1", "at2", "label", "pay"]
+    for _ in range(400):
+        mutant = parts.copy()
+        for i in draw.sample(words, draw.randint(1, 2)):
+            mutant[i] = draw.choice(others)
+        lines = "".join(mutant).splitlines()
+        first = draw.randrange(2, len(lines))
+        del lines[first : first + draw.choice([0, 0, 1, 3, 5])]
+        try:
+            outcomes.add(type(read("\n".join(lines), observe_start=draw.random() < 0.2)))
+        except PomdpError as error:
+            outcomes.add(type(error))
+    assert outcomes == {Model, PomdpError}
+
+
+def test_sweeps_and_commands_take_the_file(tmp_path, read):
+    from committed_agents.studies.env_recipe import make_env
+
+    wanted = read(COURIER, observe_start=True).fingerprint
+    env = make_env("problem.pomdpx", {"observe_start": True}, tmp_path)
+    assert model_of(env).fingerprint == wanted
