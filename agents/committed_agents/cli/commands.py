@@ -86,7 +86,7 @@ def train(
     Where both have the name, write --env.discount or --agent.discount.
 
     Args:
-        env: An id, or the path of a .POMDP or .mdp file.
+        env: An id, or the path of a .POMDP, .pomdpx or .mdp file.
         agent: A name from `committed-gym list`, or your own as module:Class.
         steps: The steps of each seed.
         seeds: The number of seeds.
@@ -122,7 +122,7 @@ def analyze(
     Any other flag is an argument of the env, as for train.
 
     Args:
-        env: An id, or the path of a .POMDP or .mdp file.
+        env: An id, or the path of a .POMDP, .pomdpx or .mdp file.
         as_json: Print the report as JSON.
         seconds: The most time for the whole command, apart from compiling on the first run.
         out: The folder for the pictures. Earlier ones there are never replaced.
@@ -192,7 +192,7 @@ def play(
     Any other flag is an argument of the env, as for train. --horizon 10 makes a short game.
 
     Args:
-        env: An id, or the path of a .POMDP or .mdp file.
+        env: An id, or the path of a .POMDP, .pomdpx or .mdp file.
         seed: Picks the episode. By default it is a new one each time.
         seconds: About the most time for finding the best actions afterwards.
     """
