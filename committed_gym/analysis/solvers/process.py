@@ -56,19 +56,14 @@ def make_process(
     )
 
 
-def process_of(model: Model, discount: float | None = None, states: Ints | None = None) -> Process:
-    """A model's process. Its choices are the model's rows, and then the root's.
-
-    With `states`, it has the rows of those alone, and its targets keep the model's numbers.
-    """
+def process_of(model: Model, discount: float | None = None) -> Process:
+    """A model's process. Its choices are the model's rows, and then the root's."""
     discount, own = model.discount if discount is None else discount, model.underlying
     moves = own.joint
-    if states is not None:
-        moves = own.multiplied.moves_of(own.state_of[states], np.arange(len(states)))
     row, goes_on = moves.rows(model.n_actions), moves.next_state != model.terminal
     stopping, reward = row_means(row, moves.probability, moves.reward, goes_on, discount)
     row, target, weight = row[goes_on], moves.next_state[goes_on], moves.probability[goes_on]
-    if states is None and not own.is_plain:  # each hidden state gets the rows of its own state
+    if not own.is_plain:  # each hidden state gets the rows of its own state
         taken, offsets = own_rows(own.state_of, model.n_actions), offsets_of(row, len(stopping))
         row, edge = expand(offsets[taken], offsets[taken + 1])
         target, weight, stopping, reward = (
