@@ -1,4 +1,5 @@
 import atexit
+import gc
 import os
 import shutil
 import signal
@@ -13,6 +14,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 if "NUMBA_CACHE_DIR" not in os.environ:
     os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="committed-gym-numba-")
     atexit.register(shutil.rmtree, os.environ["NUMBA_CACHE_DIR"], ignore_errors=True)
+# The tests keep every core busy, so a thread of torch or BLAS that spins as it waits for another
+# holds that one up. SB3 then takes up to ten times as long.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+# Each full collection looks through all that torch, numba and pytest have loaded.
+gc.set_threshold(10_000)
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
 os.environ.setdefault("MPLBACKEND", "Agg")
@@ -70,3 +77,14 @@ def first_revisions(monkeypatch):
 
     for name in LEARNERS.values():
         monkeypatch.setattr(name.replace(":", ".") + ".revision", 1)
+
+
+@pytest.fixture(scope="module")
+def always_walk():
+    """Otherwise tiny models would be settled by shortcuts, before any tree is walked."""
+    from committed_gym.analysis.optima.controllers import portfolio, sizes
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(portfolio, "_FEW", 0)
+        patch.setattr(sizes, "_SIMPLE", 0)
+        yield

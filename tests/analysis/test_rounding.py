@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 import exact_fractions as exact
 from committed_gym import Model, analysis
-from committed_gym.analysis.optima.controllers import portfolio, sizes
 from committed_gym.analysis.solvers import arbitrary_precision, policy_iteration
 from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.analysis.solvers.induction import TooLongError, best_within
@@ -21,14 +20,7 @@ from unbounded import allowing_inf
 
 horizons = st.sampled_from([None, None, None, 1, 4, 12])
 
-
-@pytest.fixture(autouse=True, scope="module")
-def always_walk():
-    """Otherwise the tiny models here would be settled by shortcuts, before any tree is walked."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(portfolio, "_FEW", 0)
-        patch.setattr(sizes, "_SIMPLE", 0)
-        yield
+pytestmark = pytest.mark.usefixtures("always_walk")
 
 
 def near(value):

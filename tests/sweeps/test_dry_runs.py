@@ -182,6 +182,8 @@ def test_so_is_a_wrapper_that_is_given_only_by_its_name(out, tmp_path, monkeypat
         "100",
         "--seeds",
         "2",
+        "--episodes",
+        "2",
     ]
     for pay, trained in ("1", 2), ("1", 0), ("-1", 2):
         (tmp_path / "pay").write_text(pay)
