@@ -69,4 +69,4 @@ def _beaten(scores: Floats, others: Floats, tie: Floats) -> Floats:
         rivals.searchsorted(own - margin) + rivals.searchsorted(own + margin, side="right")
         for own, rivals, margin in zip(scores.T, np.sort(others.T), tie, strict=True)
     ]
-    return np.array(counts).T / (2 * len(others))
+    return np.asarray(np.array(counts).T / (2 * len(others)))

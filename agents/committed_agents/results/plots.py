@@ -14,7 +14,7 @@ from matplotlib.ticker import EngFormatter, NullLocator
 
 from committed_agents.results import y_axis
 from committed_agents.results.statistics import Estimate
-from committed_gym.drawing.figures import axes_or_new, new_figure, plain, save
+from committed_gym.drawing.figures import add_clear_legend, axes_or_new, new_figure, plain, save
 from committed_gym.utils import checks
 
 __all__ = ["draw_band", "draw_curves", "panels", "save", "shades", "style_of", "wrapped"]
@@ -68,7 +68,7 @@ def draw_curves(
     ax.grid(alpha=0.25)
     if legend:
         names = [wrapped(name) for name in (*lines, *levels)]
-        ax.legend(handles, names, loc="best", fontsize="small", edgecolor="none", framealpha=0.8)
+        add_clear_legend(ax, handles, names)
     return ax
 
 

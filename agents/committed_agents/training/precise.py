@@ -84,11 +84,11 @@ class _Player:
         self.range = _suite_range(model, horizon) or self.returns.range or math.inf
         self._policy, self._model, self._seed = policy, task.model, seed
         limit = self.returns.horizon if self._blind else horizon
+        # A function that made `env` may have shown it to the policy, but not a copy. Beneath
+        # memories alone, `env` is such a copy already.
+        copied = self._batched or (self._blind and task.beneath_memory is None)
         self._tracer: Callable[[], Tracer] = lambda: Tracer(
-            # The function that made `env` may have shown it to the policy, but not a copy.
-            copy_of(env) if self._blind else env,
-            limit,
-            whole=source.wrapped is not None,
+            copy_of(env) if copied else env, limit, whole=source.wrapped is not None
         )
         self._tracers: list[Tracer] = []
         self.sums, self.steps, self.work, self._states_seen = np.zeros((3, 0)), 0, 1.0, False

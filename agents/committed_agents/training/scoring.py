@@ -68,7 +68,7 @@ def score(policy: Any, env: EnvLike, *, episodes: int | None = None, seed: int =
     Args:
         policy: A `TablePolicy`, a `StochasticPolicy`, a `Controller`, an array with an action or
             with probabilities for each feature, or any object with `reset()` and a call.
-        env: An id, a .POMDP path, a `Model`, an env, or a function that makes one.
+        env: An id, a .POMDP or .pomdpx path, a `Model`, an env, or a function that makes one.
         episodes: How many episodes to play where the score is not exact. By default 100, and on a
             model as many as bring the standard error down to 0.005 of the task's range.
         seed: The seed of those episodes.

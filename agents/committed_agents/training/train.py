@@ -36,8 +36,8 @@ def train(
 
     Args:
         agent: One of this package's agents, or any object with a `learn` method.
-        env: An id, a .POMDP path, a `Model`, an env, which is copied, or a function that
-            makes one.
+        env: An id, a .POMDP or .pomdpx path, a `Model`, an env, which is copied, or a function
+            that makes one.
         steps: The steps of the innermost env that each seed may take.
         seeds: A count, for the seeds from 0 on, or a list.
         checkpoints: The steps at which to score. By default log-spaced, and ending at `steps`.

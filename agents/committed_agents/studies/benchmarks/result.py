@@ -182,7 +182,7 @@ class BenchmarkResult(terminal.Printable):
     def _differences(self) -> list[Row]:
         """Each pair of agents on each track, the better one first."""
         return [
-            {"track": track} | self.difference(first, second, track).row
+            {"track": track, **self.difference(first, second, track).row}
             for track in self.tracks
             for first, second in itertools.combinations(self._ranked(track), 2)
         ]
