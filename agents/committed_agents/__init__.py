@@ -11,7 +11,7 @@ from committed_agents.deep import (
     SB3Agent,
     belief_probe,
 )
-from committed_agents.model_based import Fit, learn_model
+from committed_agents.model_based import Fit, LearnAndPlan, learn_model
 from committed_agents.protocol import Agent, Policy, Report, StepCounter, Tabular
 from committed_agents.results.comparison import Comparison, compare
 from committed_agents.results.run import Run
@@ -47,6 +47,7 @@ __all__ = [
     "Decay",
     "Fit",
     "KernelQ",
+    "LearnAndPlan",
     "LearnedMemory",
     "MemoryPPO",
     "MemoryQ",

@@ -8,9 +8,14 @@ Files:
     counts, planning    from that to a `Model`; from that to a `Controller`
     interval            what a policy is worth, judged on other episodes
     fit                 `learn_model`
-    agent, exploring    `LearnAndPlan`, and how it plays
+    agent, rounds       `LearnAndPlan`, and its loop
+    exploring           how it plays
 """
 
+from committed_agents.model_based.agent import LearnAndPlan
 from committed_agents.model_based.fit import Fit, learn_model
 
-__all__ = ["Fit", "learn_model"]
+#: The agent's name on the command line and in sweep files.
+LEARNERS = {"learn-and-plan": "committed_agents.model_based:LearnAndPlan"}
+
+__all__ = ["LEARNERS", "Fit", "LearnAndPlan", "learn_model"]

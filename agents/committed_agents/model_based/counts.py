@@ -11,6 +11,8 @@ from committed_gym.utils.indexing import sums_by
 
 # An outcome is dropped as an artefact of EM if both its count and its probability are below these.
 _FEW, _UNLIKELY = 0.5, 0.01
+# If a log stops so often after an action in a state, and never goes on, episodes end there.
+_ALWAYS = 5
 
 
 class Counts(NamedTuple):
@@ -91,7 +93,7 @@ class Counts(NamedTuple):
         arrivals, visits = self.shown.sum(axis=1), np.maximum(self.visits, 1e-9)
         count = moves.data * (arrivals[moves.row // states * states + moves.col] > 0)
         departures = sums_by(moves.row, count, visits.size).reshape(visits.shape)
-        is_last = (departures == 0) & (self.timed | (self.ends > visits / 2))
+        is_last = (departures == 0) & (self.timed | (self.ends > visits / 2) | (visits >= _ALWAYS))
         doubt = np.where((visits < _FEW) | ((departures == 0) & ~is_last), 1, doubt)
         ends = np.where(
             (self.ends < _FEW) & (self.ends < _UNLIKELY * visits), 0, self.ends / visits

@@ -85,7 +85,7 @@ def learn_model(
             progress.show(spent)
             return clock.expired
 
-        search = Search(steps, train, held, work, rng, show)
+        search = Search(steps, train, held, work, rng, show=show)
         best = search.polished(search.best(states))
     return Fit(whole, best, judging, discount, seed)
 

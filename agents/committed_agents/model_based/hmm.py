@@ -14,7 +14,7 @@ Training is stepwise EM (Liang and Klein, "Online EM for Unsupervised Models", N
 departs: each entry's step size follows how often the minibatch has it, so rare events are kept.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -28,6 +28,8 @@ from committed_gym.utils.indexing import expand, sums_by
 
 #: Each distribution starts from this many imagined steps, so that nothing is impossible.
 PRIOR = 0.25
+# The forward algorithm skips a state that is less likely than this.
+_NEGLIGIBLE = 1e-4
 # Counts are single precision, so no more steps than this are added up at once.
 _AT_ONCE = 50_000
 
@@ -76,6 +78,11 @@ class Layout:
         ):
             self.entries[:, column], first = numbered(keys)
             self.factors.append(Factor(first, numbered(groups[first])[0], 1 / choices))
+        # Nor may it be evidence of the reward, so there R is pooled over all observations.
+        first = self.factors[2].first
+        pool = numbered((row[first] // 2) * steps.n_classes + steps.reward_class[first])
+        self.pool, self.pool_group = pool[0], numbered(row[first][pool[1]] // 2)[0]
+        self.unseen = np.flatnonzero(seen[first] == steps.unseen)
         self.rewards = steps.reward.astype(np.float32)
 
     def totals(self, episodes: Ints) -> list[Floats]:
@@ -83,10 +90,6 @@ class Layout:
         offsets = self.steps.offsets
         entries = self.entries[expand(offsets[episodes], offsets[episodes + 1])[1]].astype(int)
         return [sums_by(entries[:, k], None, len(f.first)) for k, f in enumerate(self.factors)]
-
-    def cost(self, size: int) -> float:
-        """The work of one step of EM with K = `size`, in units of about a nanosecond."""
-        return 40 + 8 * size + size**2 / 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,11 +99,13 @@ class Hmm:
     Attributes:
         counts: For T (entries, K, K), and for O and R (entries, K, 1).
         paid: (entries, K) The sum of the rewards that R's counts stand for.
+        spread: The share of the states that a belief holds possible, in the mean.
     """
 
     layout: Layout
     counts: tuple[Singles, ...]
     paid: Singles
+    spread: float = 1.0
 
     @classmethod
     def random(
@@ -128,12 +133,22 @@ class Hmm:
                 halves = np.kron(np.eye(2), np.ones((self.size, self.size)))
                 noise = (2 * noise * (2 * stay * halves + 1 - stay)).astype(np.float32)
             counts.append(copies * (noise + 0.5 * (k > 0)))
-        return Hmm(self.layout, tuple(counts), np.zeros_like(counts[2][..., 0]))
+        return Hmm(self.layout, tuple(counts), np.zeros_like(counts[2][..., 0]), self.spread)
+
+    def sharpened(self, least: float) -> "Hmm":
+        """A start for EM without the outcomes that are less likely than `least`."""
+        pairs = zip(self.counts, self.probabilities, strict=True)
+        return replace(self, counts=tuple(counts * (p >= least) for counts, p in pairs))
 
     @property
     def size(self) -> int:
         """K, the number of hidden values in each context."""
         return int(self.paid.shape[1])
+
+    def cost(self, factor: int = 1) -> float:
+        """The work of a step of EM, in about nanoseconds, with some times as many states."""
+        size = factor * self.size
+        return 50 + 8 * size + self.spread * size * (6 + size / 4)
 
     @cached_property
     def priors(self) -> list[Floats]:
@@ -151,6 +166,13 @@ class Hmm:
         found = tuple(map(np.empty_like, self.counts))
         for k, factor in enumerate(self.layout.factors):
             kernels.normalise(self.counts[k], factor.group, self.priors[k], PRIOR, found[k])
+        if len(unseen := self.layout.unseen):
+            pool, group = self.layout.pool, self.layout.pool_group
+            pooled = np.zeros((len(group), self.size, 1), np.float32)
+            np.add.at(pooled, pool, self.counts[2])
+            uniform = np.full(len(group), self.layout.factors[2].uniform)
+            kernels.normalise(pooled, group, uniform, PRIOR, pooled)
+            found[2][unseen] = pooled[pool[unseen]]
         return found
 
     @cached_property
@@ -192,7 +214,11 @@ class Hmm:
         """The model after stepwise EM on about this many steps, drawn from some episodes."""
         layout, hmm = self.layout, self
         totals, length = layout.totals(episodes), layout.steps.lengths[episodes].mean()
-        batch = min(max(2000, 10 * len(totals[0])), _AT_ONCE, length * len(episodes))
+        batch = min(
+            max(2000, 10 * len(totals[0]), len(totals[1]) + len(totals[2])),
+            _AT_ONCE,
+            length * len(episodes),
+        )
         for _ in range(max(1, round(steps / max(batch, length)))):
             drawn = rng.choice(episodes, max(1, round(batch / length)), replace=False)
             found = hmm.passed(drawn)[1]
@@ -215,9 +241,14 @@ class Hmm:
         rows = 1 + int(lengths.sum() if whole else lengths.max())
         alpha, beta = np.empty((2, rows, self.size), np.float32)
         counts, paid = tuple(map(np.zeros_like, self.counts)), np.zeros_like(self.paid)
-        losses = kernels.forward_backward(
+        losses, visited = kernels.forward_backward(
             *(layout.steps.offsets, episodes, layout.entries, self.probabilities, counts, paid),
-            *(layout.rewards, alpha, beta, backward, 0.0 if whole else 1e-6),
+            *(layout.rewards, alpha, beta, backward, 0.0 if whole else _NEGLIGIBLE),
         )
         counts[0][...] *= self.probabilities[0]
-        return losses, Hmm(layout, counts, paid), alpha, beta
+        return (
+            losses,
+            Hmm(layout, counts, paid, visited / self.size / (lengths - 1).sum()),
+            alpha,
+            beta,
+        )

@@ -50,7 +50,7 @@ class Judge:
     def __init__(self, hmm: Hmm, episodes: Ints, discount: float, worst: float, seed: int) -> None:
         steps, rng = hmm.layout.steps, np.random.default_rng(seed)
         self._steps, self._episodes, self._discount, self._worst = steps, episodes, discount, worst
-        cost, total = hmm.layout.cost(hmm.size), steps.lengths[episodes].sum()
+        cost, total = hmm.cost(), steps.lengths[episodes].sum()
         self._hmm = hmm.refitted(episodes, int(np.clip(10 * _WORK / cost / total, 3, 50)))
         self._counts = Counts.of(self._hmm)
         larger = self._hmm

@@ -23,9 +23,10 @@ def _forward_backward(
     beta: Singles,
     backward: bool,
     negligible: float,
-) -> Floats:
-    """The log loss of each episode. If `backward`, adds their expected counts, T's divided by T.
+) -> tuple[Floats, int]:
+    """The log loss of each episode, and how many states all their beliefs held possible.
 
+    If `backward`, it adds the episodes' expected counts to `counts`, those of T divided by T.
     Step t goes from state i to j with weight R[r, i] T[b, i, j] O[o, j], where `entries[t]` is
     (b, o, r). `alpha[t]` is the belief before it, and `beta[t]` the likelihood of all later steps
     from each j. Both are filled episode after episode, from the top again when they are full.
@@ -33,7 +34,7 @@ def _forward_backward(
     `negligible` is skipped, so a step costs less as the model gets surer.
     """
     (T, O, R), (of_T, of_O, of_R) = probabilities, counts  # noqa: E741
-    size, losses, row = T.shape[1], np.zeros(len(episodes)), 0
+    size, losses, row, visited = T.shape[1], np.zeros(len(episodes)), 0, 0
     ahead, scales = np.empty(size, np.float32), np.empty(len(alpha), np.float32)
     for e in range(len(episodes)):
         first, end = offsets[episodes[e]], offsets[episodes[e] + 1]
@@ -50,6 +51,7 @@ def _forward_backward(
             for i in range(size):
                 weight = alpha[row, i] * R[r, i, 0]
                 if weight > negligible * total:
+                    visited += 1
                     for j in range(size):
                         ahead[j] += weight * T[b, i, j]
                 else:
@@ -81,7 +83,7 @@ def _forward_backward(
                     paid[r, i] += weight * total * rewards[t]
                 beta[k, i] = total * R[r, i, 0]
         row += 1
-    return losses
+    return losses, visited
 
 
 forward_backward = jit(_forward_backward, fastmath=True)

@@ -67,12 +67,13 @@ def _set(steps: Steps, surprises: bool) -> Ints:
     return _sums(steps, _hashed(steps.seen, 3) * is_new)
 
 
+SURPRISES = "which surprising observations have come"
 #: What each memory holds, beside the latest observation.
 MEMORIES: dict[str, Callable[[Steps], Ints]] = {
     "the first observation": partial(_first, count=1),
     "the first observation and action": partial(_first, count=2),
     "the time": lambda steps: _hashed(steps.time, 4),
-    "which surprising observations have come": partial(_set, surprises=True),
+    SURPRISES: partial(_set, surprises=True),
     "which observations have come": partial(_set, surprises=False),
     "how often each observation has come": lambda steps: _sums(steps, _hashed(steps.seen, 5)),
     **{
@@ -99,13 +100,20 @@ def contexts_of(steps: Steps, keys: Ints) -> Ints:
 def table_losses(steps: Steps, contexts: Ints, train: Bools, held: Ints) -> tuple[Floats, Floats]:
     """The log loss of each held-out step under counts of the others: in all, and of its reward."""
     before = np.where(steps.time == 0, 0, np.roll(contexts, 1))
-    row = numbered((before * (steps.opening + 1) + steps.action) * 2 + (steps.seen > steps.end))[0]
-    seen, first_seen = numbered(row * (steps.unseen + 1) + steps.seen)
-    paid, first_paid = numbered(seen * steps.n_classes + steps.reward_class)
-    of_paid = sums_by(paid, train)
-    of_seen = sums_by(seen[first_paid], of_paid)
-    of_row = sums_by(row[first_seen], of_seen)
-    shown = (of_seen + PRIOR / (steps.unseen + 1)) / (of_row[row[first_seen]] + PRIOR)
-    reward = (of_paid + PRIOR / steps.n_classes) / (of_seen[seen[first_paid]] + PRIOR)
-    rewards = -np.log(reward)[paid[held]]
-    return rewards - np.log(shown)[seen[held]], rewards
+    row = numbered(before * (steps.opening + 1) + steps.action)[0]
+    entry, first = numbered(
+        (row * (steps.unseen + 1) + steps.seen) * steps.n_classes + steps.reward_class
+    )
+    row, seen, count = row[first], steps.seen[first], sums_by(entry, train)
+    stops = seen == steps.unseen
+
+    def total(keys: Ints, counts: Floats = count) -> Floats:
+        group = numbered(keys)[0]
+        return sums_by(group, counts)[group]
+
+    of_seen = total(row * (steps.unseen + 1) + seen)
+    shown = (of_seen + PRIOR / (steps.unseen + 1)) / (total(row, count * ~stops) + PRIOR)
+    pooled = total(row * steps.n_classes + steps.reward_class[first])
+    paid = np.where(stops, pooled, count) + PRIOR / steps.n_classes
+    paid /= np.where(stops, total(row), of_seen) + PRIOR
+    return -np.log(paid * np.where(stops, 1, shown))[entry[held]], -np.log(paid)[entry[held]]

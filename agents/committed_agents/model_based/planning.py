@@ -15,7 +15,7 @@ from committed_gym.utils.sampling import GOLDEN, mix
 
 #: A plan allows for this many more tries of each action in each state, which all went badly.
 CAUTION = 0.5
-# The most entries in the table of a controller that counts time.
+# The most entries in the table of a controller that counts time, and a tenth of those of any.
 _MOST_ENTRIES = 2_000_000
 # The search stops this near the optimum, as a share of the largest reward.
 _GAP = 1e-3
@@ -33,9 +33,12 @@ def plan(
     found = search_histories(model, gap, None, horizon=horizon, work=work)
     graph = found.policy.graph
     simple = _controller(graph.stationary(), model)
-    if graph.since.any() and analysis.evaluate(model, simple, horizon) < found.value - gap:
-        return _controller(graph, model)
-    return simple
+    if not graph.since.any() or (
+        simple.size * model.underlying.n_expanded <= 10 * _MOST_ENTRIES
+        and analysis.evaluate(model, simple, horizon) >= found.value - gap
+    ):
+        return simple
+    return _controller(graph, model)
 
 
 def reactive_plan(model: Model, horizon: int | None) -> FinitePolicy:
@@ -79,8 +82,11 @@ def _controller(graph: Graph, model: Model) -> Controller:
     restart = graph.successors(np.zeros(1, np.int64), features)[0]
     # Where the model has never shown an observation, any node will do that has an action.
     restart[restart == 0] = restart.max()
-    if not last and (graph.target == restart[graph.seen]).all():  # it needs no memory
+    is_reactive = not last and (graph.target == restart[graph.seen]).all()
+    if is_reactive or (not last and len(graph.action) * features > 10 * _MOST_ENTRIES):
         return _legal(graph.action[graph.first[restart]][None], np.zeros_like(restart)[None], model)
+    if len(graph.action) * features > 10 * _MOST_ENTRIES:
+        return _controller(graph.stationary(), model)
     rule, link = expand(graph.offsets[:-1], graph.offsets[1:])
     targets = np.tile(restart, (len(graph.action), 1))
     targets[rule, graph.seen[link]] = graph.target[link]

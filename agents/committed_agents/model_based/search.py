@@ -22,10 +22,12 @@ from committed_gym.utils.indexing import sums_by
 
 #: The most states of a model whose observations share them, and the most copies of an observation.
 MAX_HIDDEN = 256
-# The most contexts of a memory, and the most numbers in T.
-_MOST_CONTEXTS, _MOST_NUMBERS = 60_000, 4_000_000
+# The most contexts of a memory, pairs of a context and an observation, and numbers in T.
+_MOST_CONTEXTS, _MOST_RULES, _MOST_NUMBERS = 60_000, 5_000_000, 4_000_000
 # A state that is entered less often than this is dropped.
 _UNUSED = 0.5
+# Probabilities below this may be what EM has left of a zero.
+_SMALL = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +61,7 @@ class Search:
 
     Attributes:
         work: What it may spend, in units of about a nanosecond.
+        slack: The standard errors by which a smaller model may predict worse, and still win.
         show: Is told the share that is spent. It returns whether time is up.
     """
 
@@ -67,6 +70,7 @@ class Search:
     held: Ints
     work: float
     rng: np.random.Generator
+    slack: float = 1.5
     show: Callable[[float], bool] = field(default=lambda _: False)
 
     def __post_init__(self) -> None:
@@ -77,28 +81,55 @@ class Search:
 
     def best(self, states: int | None = None) -> Candidate:
         """The model to use, with this many states if any are asked for."""
-        tables = [self.table(names) for names in dict.fromkeys([(), self.memories()[0]])]
-        found = self.hidden(tables)
+        tables = self._tables()
+        found = self._hidden(tables)
         if states is not None:
             return self._with_states(found, states)
-        best = smallest([*tables, *found])
+        best = self._smallest([*tables, *found])
         return best if beats(best.losses, tables[0].losses, 2) else tables[0]
 
+    def finalists(self, share: float) -> list[Candidate]:
+        """The tables, and the best that EM finds with a share of the work, from the best on."""
+        tables = self._tables()
+        self.work = self.spent + share * self.work
+        found, ranked = [*(tables[1:] or tables), self._smallest(self._hidden(tables))], []
+        while found:
+            ranked.append(self._smallest(found))
+            found.remove(ranked[-1])
+        return ranked
+
     def polished(self, best: Candidate) -> Candidate:
-        """The model after plain EM on all the episodes, for a fifth of the work more."""
-        cost = (self._train + self._held) * best.hmm.layout.cost(best.hmm.size)
+        """The model after plain EM on all the episodes, for a fifth of the work more.
+
+        EM is slow to bring a probability to 0, so the small ones are set to 0 if that does no harm.
+        """
+        cost = (self._train + self._held) * best.hmm.cost()
         passes = int(np.clip(self.work / 5 / cost, 1, 60))
+        if best.hmm.size > 1 and passes > 2:
+            sharp = self._judged(best.hmm.sharpened(_SMALL), 2)
+            best, passes = best if beats(best.losses, sharp.losses, 1) else sharp, passes - 2
         return replace(best, hmm=best.hmm.refitted(np.append(self.train, self.held), passes))
 
-    def memories(self) -> list[tuple[str, ...]]:
-        """Combinations of memories: the one that predicts best, then the best for rewards alone."""
+    def _tables(self) -> list[Candidate]:
+        """With no memory, with the best one for the rewards, and with the best one in all."""
+        found = []
+        for names in dict.fromkeys([(), *self._memories()]):
+            hmm = table(self.steps, names, self.train)
+            self.spent += 100 * len(self.steps.seen)
+            found.append(Candidate(hmm, hmm.losses(self.held), names))
+        return found
+
+    def _memories(self) -> list[tuple[str, ...]]:
+        """The simplest memories that predict rewards well, and those that predict best in all."""
         steps, chosen = self.steps, tuple[str, ...]()
         train, held = steps.within(self.train), np.flatnonzero(steps.within(self.held))
 
         def judged(keys: Ints) -> list[Floats] | None:
             contexts = memories.contexts_of(steps, keys)
             self.spent += 40 * len(keys)
-            if contexts.max() >= max(steps.end, min(_MOST_CONTEXTS, self._train / 4)):
+            if contexts.max() >= max(
+                steps.end, min(_MOST_CONTEXTS, self._train / 4, _MOST_RULES / steps.end)
+            ):
                 return None
             losses = memories.table_losses(steps, contexts, train, held)
             return [sums_by(steps.episode[held], x, len(steps.lengths))[self.held] for x in losses]
@@ -115,24 +146,24 @@ class Search:
                 names.sort(key=lambda name: fits[name][0].sum())
                 chosen, keys = (*chosen, names[0]), keys + memories.MEMORIES[names[0]](steps)
                 names = [name for name in fits if name in names[1:] or len(chosen) == 1]
-        return [chosen, min(tried, key=lambda names: tried[names][1].sum())]
+        best = min((losses[1] for losses in tried.values()), key=np.sum)
+        return [next(names for names in tried if not beats(best, tried[names][1], 2)), chosen]
 
-    def table(self, names: tuple[str, ...]) -> Candidate:
-        """The counts over the observation and some memories."""
-        contexts = memories.contexts_of(self.steps, memories.keys_of(self.steps, names))
-        hmm = self._counted(Layout(self.steps, contexts))
-        return Candidate(hmm, hmm.losses(self.held), names)
-
-    def hidden(self, tables: list[Candidate]) -> list[Candidate]:
-        """Models that EM fits, starting from tables, of which the first has no memory."""
+    def _hidden(self, tables: list[Candidate]) -> list[Candidate]:
+        """Models that EM fits, starting from tables."""
+        starts = [tables[0], *(x for x in tables[1:2] if x.states <= MAX_HIDDEN / 8)]
+        starts.append(self._judged(_counted(self.shared, self.train)))
         left = 1 - (begun := self.spent / self.work)
-        copies = self._grown(tables[0], begun + 0.3 * left)
-        shared = self._grown(self._judged(self._counted(self.shared)), begun + 0.6 * left)
-        found = [copies, shared]
-        for start in sorted({*found, tables[-1]} - {tables[0]}, key=lambda c: (c.loss, c.states)):
-            if start.states <= MAX_HIDDEN and not beats(smallest(found).losses, start.losses, 5):
-                found.append(self._merged(self._flattened(start), 1))
-        best = smallest(found)
+        found = [
+            self._grown(start, begun + 0.6 * left * (1 + i) / len(starts))
+            for i, start in enumerate(starts)
+        ]
+        for start in sorted(dict.fromkeys([*found, *tables[1:]]), key=lambda x: x.loss):
+            if start.states <= MAX_HIDDEN and not beats(
+                self._smallest(found).losses, start.losses, 5
+            ):
+                found += [self._merged(self._flattened(start), 1)] if self._goes_on(1) else []
+        best = self._smallest(found)
         while best.hmm.layout.shared and self._affords(best.hmm, 1):
             found.append(larger := self._trained(best.hmm.split(self.rng), 1))
             if not beats(larger.losses, best.losses, 1):
@@ -154,7 +185,7 @@ class Search:
         best, stint = None, self._stint(hmm)
         while True:
             hmm = hmm.trained(self.train, stint, self.rng)
-            self.spent += stint * hmm.layout.cost(hmm.size)
+            self.spent += stint * hmm.cost()
             latest = self._judged(hmm)
             if (best and not beats(latest.losses, best.losses, 1)) or not self._goes_on(until):
                 return self._judged(hmm, passes=1)
@@ -165,12 +196,12 @@ class Search:
         latest, sample = best, self.steps.at_most(self.train, 20_000)
         while (size := latest.hmm.size) > max(states, 1) and (states or self._goes_on(until)):
             losses = merging.merging_losses(latest.hmm, sample)
-            self.spent += 2e4 * self.shared.cost(size) + 3000 * size * (size + 30)
+            self.spent += 2e4 * size * (10 + size / 4) + 3000 * size * (size + 30)
             cheapest = losses[np.triu_indices(size, 1)].min()
             pairs = merging.cheapest_pairs(losses, 4 * cheapest + 10)[: size - max(states, 1)]
             while True:
                 trial = self._judged(merging.merged(latest.hmm, pairs), passes=3)
-                fine = not beats(best.losses, trial.losses, 1.5)
+                fine = not beats(best.losses, trial.losses, self.slack)
                 if fine or len(pairs) == 1 or not self._goes_on(until):
                     break
                 pairs = pairs[: len(pairs) // 2]
@@ -196,13 +227,15 @@ class Search:
             tries.append(self._trained(fresh, 1))
         return min(tries, key=lambda candidate: candidate.loss)
 
-    def _counted(self, layout: Layout) -> Hmm:
-        self.spent += 100 * len(self.steps.seen)
-        return Hmm.random(layout, 1, self.train, 0, self.rng).refitted(self.train)
+    def _smallest(self, candidates: list[Candidate]) -> Candidate:
+        """The model with the fewest states among those that predict about as well as the best."""
+        best = min(candidates, key=lambda x: x.loss)
+        near = [x for x in candidates if not beats(best.losses, x.losses, self.slack)]
+        return min(near, key=lambda x: (x.states, x.loss))
 
     def _judged(self, hmm: Hmm, passes: int = 0) -> Candidate:
         hmm = hmm.refitted(self.train, passes) if passes else hmm
-        self.spent += (passes * self._train + self._held / 2) * hmm.layout.cost(hmm.size)
+        self.spent += (passes * self._train + self._held / 2) * hmm.cost()
         return Candidate(hmm, hmm.losses(self.held))
 
     def _stint(self, hmm: Hmm) -> float:
@@ -211,20 +244,24 @@ class Search:
 
     def _affords(self, hmm: Hmm, until: float) -> bool:
         """Whether there is room and work for a model with twice the states."""
-        needed = (self._stint(hmm) + self._train) * hmm.layout.cost(2 * hmm.size)
+        needed = (self._stint(hmm) + self._train) * hmm.cost(2)
         return has_room(hmm) and self._goes_on(until - needed / self.work)
 
     def _goes_on(self, until: float) -> bool:
         return not self.show(self.spent / self.work) and self.spent < until * self.work
 
 
+def table(steps: Steps, names: tuple[str, ...], episodes: Ints) -> Hmm:
+    """The counts of some episodes, over the observation and some memories."""
+    contexts = memories.contexts_of(steps, memories.keys_of(steps, names))
+    return _counted(Layout(steps, contexts), episodes)
+
+
+def _counted(layout: Layout, episodes: Ints) -> Hmm:
+    ones = tuple(np.ones((len(factor.first), 1, 1), np.float32) for factor in layout.factors)
+    return Hmm(layout, ones, ones[2][..., 0]).refitted(episodes)
+
+
 def has_room(hmm: Hmm) -> bool:
     """Whether a model with twice the states would be within the limits."""
     return 2 * hmm.size <= MAX_HIDDEN and 4 * hmm.counts[0].size <= _MOST_NUMBERS
-
-
-def smallest(candidates: list[Candidate]) -> Candidate:
-    """The model with the fewest states among those that predict about as well as the best."""
-    best = min(candidates, key=lambda candidate: candidate.loss)
-    near = [candidate for candidate in candidates if not beats(best.losses, candidate.losses, 1.5)]
-    return min(near, key=lambda candidate: (candidate.states, candidate.loss))

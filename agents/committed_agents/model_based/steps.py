@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from committed_agents.model_based.kernels import numbered, returns_to_go
+from committed_agents.model_based.kernels import returns_to_go
 from committed_gym import Episodes
 from committed_gym.utils.checks import Bools, Floats, Ints
 from committed_gym.utils.indexing import groups_of, sums_by
@@ -48,7 +48,7 @@ class Steps:
         seen = np.where(episodes.next_observations < 0, end + 1, episodes.next_observations)
         if not timed:
             seen[episodes.offsets[1:][episodes.terminated] - 1] = end
-        classes = _classes(episodes.rewards, episodes.actions, episodes.actions * (end + 2) + seen)
+        classes = _classes(episodes.rewards, episodes.actions)
         return cls(
             n_observations=end,
             n_actions=opening,
@@ -118,11 +118,10 @@ class Steps:
         return episodes[: 1 + self.lengths[episodes].cumsum().searchsorted(steps)]
 
 
-def _classes(rewards: Floats, actions: Ints, outcomes: Ints) -> Ints:
-    """Each action's rewards in a few classes, or all in one if `outcomes` already tell them."""
-    outcome, firsts = numbered(outcomes)
+def _classes(rewards: Floats, actions: Ints) -> Ints:
+    """Each action's rewards in a few classes."""
     classes = np.zeros(len(rewards), np.int64)
-    for action in np.unique(actions[rewards != rewards[firsts][outcome]]):
+    for action in np.flatnonzero(np.bincount(actions)):
         own = rewards[taken := actions == action]
         values, counts = np.unique(own, return_counts=True)
         borders = values[1:]

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any, get_origin
 
-from committed_agents import deep, tabular
+from committed_agents import deep, model_based, tabular
 from committed_agents.protocol import Agent
 from committed_agents.studies.setting_types import all_conformed, options_of, type_of
 from committed_agents.tabular.schedules import Decay, PowerDecay
 from committed_gym.utils import checks
 
-AGENTS = {**tabular.LEARNERS, **deep.LEARNERS}
+AGENTS = {**tabular.LEARNERS, **model_based.LEARNERS, **deep.LEARNERS}
 
 
 def agent_class(name: str) -> Any:

@@ -1,0 +1,117 @@
+"""`LearnAndPlan`'s loop: play, fit, plan, and keep the plan that does best in the env itself."""
+
+import math
+
+import numpy as np
+
+from committed_agents.model_based import memories, planning
+from committed_agents.model_based.counts import Counts
+from committed_agents.model_based.exploring import Plan, Player, Routes
+from committed_agents.model_based.fit import check_size, in_pieces
+from committed_agents.model_based.hmm import Hmm
+from committed_agents.model_based.search import Search, table
+from committed_agents.model_based.steps import Steps
+from committed_agents.protocol import Policy, Report, Tabular
+from committed_gym import Controller, Episodes
+from committed_gym.task import Env, horizon_of
+from committed_gym.wrappers.common import register_of
+
+# After which share of the steps each round fits its models, and with which share of the work.
+_ROUNDS = (0.2, 0.15), (0.4, 0.1), (0.6, 0.25), (0.85, 0.5)
+# The shares of episodes that are played at random, returning, straying and testing.
+_AT_FIRST, _LATER, _AT_LAST = (1, 0, 0, 0), (0.05, 0.3, 0.4, 0.25), (0, 0, 0, 1)
+# A plan counts the time only in episodes of one length, up to this.
+_SHORT = 40
+# A table is small with fewer pairs of a context and an observation than this.
+_SMALL = 100_000
+
+
+def learn(env: Env, steps: int, seed: int, report: Report, discount: float, work: float) -> Policy:
+    """`LearnAndPlan.learn`, with a discount and the work for all rounds."""
+    tabular, rng = Tabular(env), np.random.default_rng(seed)
+    plans: list[Plan] = []  # from the one that the held-out episodes speak for most
+
+    def policy() -> Policy:
+        best = contenders(plans)[0] if plans else Plan(*np.zeros((2, 1, 1), np.int64))
+        register = register_of(tabular.env)
+        number = player.number if register is None else player.number[: len(register.numbers) + 1]
+        column = np.minimum(number, best.actions.shape[1] - 1)
+        return tabular.lift(Controller(best.actions[:, column], best.memories[:, column]))
+
+    player = Player(tabular, steps, discount, rng, lambda step: report(step, policy))
+    routes, hidden = None, 1.0
+    for until, share in _ROUNDS:
+        player.play(until, _LATER if plans else _AT_FIRST, plans, routes)
+        episodes = player.episodes()
+        check_size(0, player.seen, 0)
+        whole = Steps.of(episodes)
+        found, routes = models(episodes, whole, share * work, hidden, rng), Routes.to_rare(whole)
+        hidden = 1 if found[0].size > 1 else 0.2  # EM gets little work unless it has just won
+        # A rare clue hardly shows in the likelihood, so this table is always tried if it is small.
+        if len(routes.first) * player.seen < _SMALL:
+            found.append(table(whole, (memories.SURPRISES,), np.arange(len(episodes))))
+        new = [planned(hmm, discount, horizon_of(env), share * work / 10) for hmm in found]
+        tested = sorted(contenders(plans), key=lambda plan: -np.mean(plan.returns or -np.inf))
+        plans[:] = distinct([*new, *tested[:2]])
+    for until in 0.89, 0.94, 1:
+        player.play(until, _AT_LAST, plans, None)
+        plans[:] = contenders(plans, 1)
+    return policy()
+
+
+def models(
+    episodes: Episodes, whole: Steps, work: float, hidden: float, rng: np.random.Generator
+) -> list[Hmm]:
+    """Models to plan in, from the one that predicts best. `hidden` scales the work of EM."""
+    every = np.arange(len(episodes))
+    steps = Steps.of(
+        in_pieces(episodes[whole.at_most(rng.permutation(every), max(work / 1e4, 5e4))])
+    )
+    held, train = np.split(rng.permutation(len(steps.lengths)), [math.ceil(len(steps.lengths) / 5)])
+    if not len(train):
+        return [table(whole, (), every)]
+    search = Search(steps, train, held, work, rng, slack=0.5)
+    finalists = search.finalists(0.7 * hidden)
+    return [
+        search.polished(x).hmm if x.memories is None else table(whole, x.memories, every)
+        for x in finalists
+    ]
+
+
+def planned(hmm: Hmm, discount: float, horizon: int | None, work: float) -> Plan:
+    """A plan in a model. A time limit becomes a discount, so that the plan need not count."""
+    steps = hmm.layout.steps
+    short = steps.horizon if (steps.horizon or math.inf) <= _SHORT else None
+    if short is None:
+        discount = min(discount, 1 - 0.2 / (horizon or steps.lengths.max()))
+    found = planning.plan(Counts.of(hmm), discount, short, steps.worst_return(discount), work)
+    return Plan(*planning.with_others(found, steps))
+
+
+def distinct(plans: list[Plan]) -> list[Plan]:
+    """Each plan once, with all its returns."""
+    kept: dict[bytes, Plan] = {}
+    for plan in plans:
+        first = kept.setdefault(np.stack([plan.actions, plan.memories]).tobytes(), plan)
+        first.returns += plan.returns * (first is not plan)
+    return list(kept.values())
+
+
+def contenders(plans: list[Plan], errors: float = 0) -> list[Plan]:
+    """The plans that no other has clearly beaten. `errors` adds standard errors to the margin."""
+    tested = [plan for plan in plans if len(plan.returns) > 1]
+    if not tested:
+        return plans
+    span, tries = (
+        np.ptp(np.concatenate([x.returns for x in tested])),
+        {x: len(x.returns) for x in tested},
+    )
+    # A few equal returns do not show that a plan has no others.
+    variance = {x: (np.var(x.returns, ddof=1) + span**2 / n) / n for x, n in tries.items()}
+    mean = {plan: np.mean(plan.returns) for plan in tested}
+
+    def is_beaten(x: Plan) -> bool:
+        margins = ((1.3 + errors) * math.sqrt(variance[x] + variance[y]) for y in tested)
+        return any(mean[y] - mean[x] > margin for y, margin in zip(tested, margins, strict=True))
+
+    return [plan for plan in plans if plan not in tested or not is_beaten(plan)]
