@@ -24,6 +24,11 @@ class Whole:
     first: int = 0
     size: float = math.inf
 
+    @property
+    def counts(self) -> tuple[int, ...]:
+        """The number of values of each part, of which this has one."""
+        return (int(self.size),)
+
     def index(self, value: Any) -> int:
         """The place of a value among the space's."""
         try:
@@ -66,7 +71,7 @@ class Grid:
 
     def value(self, index: int) -> Any:
         """The inverse of `index`."""
-        digits = _digits(index, self.counts)
+        digits = digits_of(index, self.counts)
         return np.add(digits, self.firsts).astype(self.dtype).reshape(self.shape)
 
 
@@ -82,6 +87,11 @@ class Group:
         """The number of values."""
         return math.prod(int(part.size) for part in self.parts)
 
+    @property
+    def counts(self) -> tuple[int, ...]:
+        """The number of values of each part, with groups and arrays taken apart."""
+        return tuple(count for part in self.parts for count in part.counts)
+
     def index(self, value: Any) -> int:
         """The place of a value among the space's."""
         index = 0
@@ -92,7 +102,7 @@ class Group:
 
     def value(self, index: int) -> Any:
         """The inverse of `index`."""
-        digits = _digits(index, [int(part.size) for part in self.parts])
+        digits = digits_of(index, [int(part.size) for part in self.parts])
         items = tuple(part.value(digit) for part, digit in zip(self.parts, digits, strict=True))
         return items if self.keys is None else dict(zip(self.keys, items, strict=True))
 
@@ -135,7 +145,8 @@ def from_data(data: dict[str, Any]) -> Numbering:
     return Grid(**fields) if "counts" in data else Whole(**fields)
 
 
-def _digits(index: int, counts: Iterable[int]) -> list[int]:
+def digits_of(index: int, counts: Iterable[int]) -> list[int]:
+    """The place of each part in a value that has this index. The last changes fastest."""
     digits = []
     for count in reversed(list(counts)):
         index, digit = divmod(index, count)

@@ -16,6 +16,7 @@ from committed_gym.wrappers.memory import (
     WindowMemory,
 )
 from committed_gym.wrappers.options import Options
+from committed_gym.wrappers.traces import Traces
 from committed_gym.wrappers.writable_memory import WritableMemory
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "FirstObservationMemory",
     "Memory",
     "Options",
+    "Traces",
     "WindowMemory",
     "WritableMemory",
 ]
