@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from committed_gym.analysis.learning.limits import greedy_policy, q_limit
     from committed_gym.analysis.learning.objectives import markov_gap, objectives
+    from committed_gym.analysis.learning.td import lambda_discrepancy, td_values
     from committed_gym.analysis.optima.controller_optimum import optimal_controller, smallest_memory
     from committed_gym.analysis.optima.history_optimum import optimal_history
     from committed_gym.analysis.optima.ladder import ladder
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "learning.limits": ("greedy_policy", "q_limit"),
     "learning.objectives": ("markov_gap", "objectives"),
+    "learning.td": ("lambda_discrepancy", "td_values"),
     "optima.controller_optimum": ("optimal_controller", "smallest_memory"),
     "optima.history_optimum": ("optimal_history",),
     "optima.ladder": ("ladder",),

@@ -1,4 +1,4 @@
-"""What Q-learning converges to, and how well values on features can fit.
+"""What Q-learning and TD(λ) converge to, and how well values on features can fit.
 
 EVM is Eberhard, Vernade and Muehlebach, "Commit to the Bit" (arXiv:2605.28276). CSBD is Chandak,
 Shah, Borkar and Dodhia, "Reinforcement Learning in Non-Markovian Environments".

@@ -59,13 +59,17 @@ def fixed_point(
         mdp = _with_walls(feature_mdp(model, visits), stuck_pairs(model), horizon)
     else:
         mdp = feature_mdp(model, regular_visits(model, behavior, horizon, clock))
-    q, value_scale = optimal_q(mdp)
+    q = with_ties(*optimal_q(mdp))
+    # Where an action is illegal, a legal one must be above it.
+    hopeless = (q.max(axis=1, keepdims=True) == -np.inf) & ~model.legal.all(axis=1, keepdims=True)
+    return np.where(model.legal, np.where(hopeless, np.finfo(float).min, q), -np.inf)
+
+
+def with_ties(q: Floats, value_scale: Floats) -> Floats:
+    """A table in which the actions that tie with a feature's best have exactly its value."""
     first = np.arange(len(q)), q.argmax(axis=1)
     best = q[first][:, None]
-    q = np.where(tied(q, best, np.maximum(value_scale, value_scale[first][:, None])), best, q)
-    # Where an action is illegal, a legal one must be above it.
-    hopeless = (best == -np.inf) & ~model.legal.all(axis=1, keepdims=True)
-    return np.where(model.legal, np.where(hopeless, np.finfo(float).min, q), -np.inf)
+    return np.where(tied(q, best, np.maximum(value_scale, value_scale[first][:, None])), best, q)
 
 
 def _with_walls(mdp: Model, stuck: Bools, horizon: int | None) -> Model:
