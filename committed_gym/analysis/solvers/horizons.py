@@ -197,6 +197,12 @@ def returns_side_by_side(process: Process, labels: Ints, moves: Floats, horizon:
                         alone += process.weight[at] * later[np.uint64(process.target[at]), 0]
                     values[state, 0] += moves[label, 0, 0, 0] * alone
                     continue
+                edge = process.offsets[choice]
+                if size == 1 and process.offsets[choice + 1] == edge + 1:  # and in one pass
+                    target, weight = np.uint64(process.target[edge]), process.weight[edge]
+                    for i in range(width):
+                        values[state, i] += flat[label, i] * (reward + weight * later[target, i])
+                    continue
                 for i in range(width):
                     worth[i] = reward
                 for edge in range(process.offsets[choice], process.offsets[choice + 1]):
