@@ -365,3 +365,12 @@ def test_a_script_gives_the_same_numbers_without_numba_and_notices_an_edited_fil
         return float(subprocess.check_output(command, cwd=tmp_path, env=outer))
 
     assert 4 * total(1.0) == 2 * total(2.0) == total(4.0, NUMBA_DISABLE_JIT="1") != 0
+
+
+def test_a_missing_table_is_named_beside_those_that_there_are():
+    class Mine(MyQ):
+        def act(self, tables, observation, now):
+            return tables.values[observation].argmax()
+
+    with pytest.raises(AttributeError, match=r"no table named 'values'. tables\(\) returned q \("):
+        train(Mine(), opaque(make("Corridor")), 10)

@@ -144,6 +144,7 @@ class TabularAgent:
         now = first_now(self, env, view.shape, steps, seed)
         masks = SeenMasks(env, now)
         env, actions, began, longest = view.env, view.shape[1], 0, 0
+        yes, no = TRUTH[True], TRUTH[False]
 
         reach = reachable_from(self, "tables", "act", "update")
         scoring = reachable_from(self, "policy")
@@ -172,19 +173,18 @@ class TabularAgent:
                 if not terminated:
                     masks.note(seen, info)
                 now.step = counter.after(now._turn)
-                now.progress = min(now.step / steps, 1.0)
-                now.terminated = TRUTH[bool(terminated)]
-                now.truncated = TRUTH[bool(truncated and not terminated)]
+                now.progress = now.step / steps if now.step < steps else 1.0
+                now.terminated = yes if terminated else no
+                now.truncated = yes if truncated and not terminated else no
                 if now.truncated:
                     now.horizon = longest = max(longest, now.step - began)
-                self.update(tables, observation, action, float(reward), int(seen), now)
+                self.update(tables, observation, action, float(reward), seen := int(seen), now)
 
-                now.first = now.terminated or now.truncated
+                now.first, observation = now.terminated or now.truncated, seen
                 if now.first:
                     (seen, info), began = env.reset(), now.step
-                    masks.note(seen, info)
-                    now.terminated = now.truncated = TRUTH[False]
-                observation = int(seen)
+                    masks.note(observation := int(seen), info)
+                    now.terminated = now.truncated = no
                 report(now.step, policy)
             return policy()
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from committed_agents.tabular.tables import Tables
 from committed_gym.utils.sources import is_core, is_ours
 
 _METHODS = ("tables", "act", "update", "policy", "greedy_table")
@@ -63,6 +64,9 @@ def located(agent: object) -> Iterator[None]:
     try:
         yield
     except (ArithmeticError, AttributeError, IndexError, NameError, TypeError, ValueError) as error:
+        if isinstance(error, AttributeError) and isinstance(error.obj, Tables):
+            names = ", ".join(error.obj.__slots__) or "nothing"
+            error.args = (f"there is no table named {error.name!r}. tables() returned {names}",)
         methods = {getattr(getattr(agent, name), "__code__", None) for name in _METHODS}
         within, where = False, None
         for frame, line in traceback.walk_tb(error.__traceback__):

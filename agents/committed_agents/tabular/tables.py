@@ -19,13 +19,12 @@ class Tables:
 
     __slots__: ClassVar[tuple[str, ...]] = ()
 
-    def __getattr__(self, name: str) -> Any:
-        names = ", ".join(type(self).__slots__) or "nothing"
-        raise AttributeError(f"there is no table named {name!r}. tables() returned {names}")
+    def __getattr__(self, name: str) -> Any: ...
 
     def __setattr__(self, name: str, value: Any) -> None: ...
 
-    del __setattr__  # It is declared for type checkers. Python's own is five times as fast.
+    # They are declared for type checkers. Without them, an access is five times as fast.
+    del __getattr__, __setattr__
 
 
 @functools.cache
