@@ -231,7 +231,7 @@ class _Record(dict[str, Any]):
 
 def hashable(value: Any) -> Hashable:
     """An observation or action that can be kept in a memory: its arrays become tuples."""
-    if isinstance(value, np.ndarray | np.generic):
+    if hasattr(value, "tolist"):  # a tensor too, which would otherwise be equal only to itself
         value = value.tolist()
     if isinstance(value, dict):
         return _Record({key: hashable(item) for key, item in value.items()})
