@@ -1,9 +1,10 @@
-"""The deep baselines on the suite's easy memory tasks: scores, CPU time and the belief probe.
+"""The baselines that learn a memory, on the suite's memory track: scores and CPU time.
 
-    python benchmarks/deep_baselines.py OUT --agents nmq kernel-q --seeds 3 --publish
+    python benchmarks/deep_baselines.py OUT --agents memory-ppo nmq --seeds 5 --publish
 
-It prints the tables of docs/deep.md from all that OUT holds, and repeats no finished run. A run's
-score is the one that `benchmark` gives, but here one process can time the training alone.
+It prints a table of all that OUT holds, and repeats no finished run, so it may be stopped and
+started again. A run's score is the one that `benchmark` gives, but here one process can time the
+training alone. With `--speed`, `RecurrentPPO` is timed for a few updates after each run.
 """
 
 import argparse
@@ -14,29 +15,39 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 
-from committed_agents import train
-from committed_agents.deep import DQN, NMQ, KernelQ, RecurrentPPO, SB3Agent, belief_probe
+from committed_agents import DQN, NMQ, KernelQ, MemoryPPO, RecurrentPPO, train
+from committed_agents.studies.agent_recipe import make_agent
 from committed_agents.studies.benchmarks import records
 from committed_gym import suite, wrappers
+from committed_gym.utils.files import replacing
 
-
-def window(env):
-    return gym.wrappers.FrameStackObservation(env, 4)
-
-
+ADDITIONS = {"prediction": 0, "curiosity": 0, "hold_after": 0, "barrier": 0}
+PLAIN = ADDITIONS | {"entropy": 0.01, "gae_lambda": 0.95}
 AGENTS = {
+    "memory-ppo": (MemoryPPO(), None),
+    "memory-ppo, plain": (MemoryPPO(**PLAIN), None),
+    **{f"memory-ppo, no {name}": (MemoryPPO(**{name: 0}), None) for name in ADDITIONS},
+    **{
+        f"memory-ppo, {core}": (MemoryPPO(core=core), None)
+        for core in ("gru", "lru", "transformer", "traces")
+    },
+    "memory-ppo, belief": (MemoryPPO(), wrappers.Belief),
     "nmq": (NMQ(), None),
+    "learn-and-plan": (make_agent("learn-and-plan", {}), None),
     "kernel-q": (KernelQ(), None),
-    "dqn, window of 4": (DQN(), window),
-    "recurrent-ppo": (RecurrentPPO(), None),
-    "recurrent-ppo, library defaults": (
-        SB3Agent("sb3_contrib:RecurrentPPO", "MlpLstmPolicy", {"gamma": 0.99}),
-        None,
-    ),
+    "dqn, window of 4": (DQN(), lambda env: gym.wrappers.FrameStackObservation(env, 4)),
     "dqn, belief": (DQN(), wrappers.Belief),
+    "recurrent-ppo": (RecurrentPPO(), None),
 }
-TASKS = suite.tasks(track="memory", difficulty="easy")
+TASKS = suite.tasks(track="memory")
+LEVELS = ("easy", "medium", "hard")
+# The families on which defaults may be chosen.
+TUNED = (
+    *("TMaze", "ActiveTMaze", "KeyDoor", "MemoryChain", "RepeatFirst", "Autoencode", "CountRecall"),
+    *("ParityCheck", "CompassWorld", "Tiger", "HeavenHell", "RockSample", "Bandit", "PartPainting"),
+)
 FIRST_SEED = 100  # lower ones had a say in the defaults
+RIVAL_STEPS = 3 * 256 + 8  # three of its rollouts, each with its updates
 
 
 class Timed:
@@ -49,19 +60,22 @@ class Timed:
 
     def learn(self, env, **job):
         began = time.process_time()
-        policy = self.agent.learn(env, **job)
-        Timed.seconds = time.process_time() - began
-        return policy
+        try:
+            return self.agent.learn(env, **job)
+        finally:
+            Timed.seconds = time.process_time() - began
 
 
-def measure(name, task, seed):
+def measure(name, task, seed, speed):
     agent, wrap = AGENTS[name]
     env = task.make() if wrap is None else wrap(task.make())
     run = train(Timed(agent), env, task.steps, [seed], checkpoints=[task.steps], workers=1)
-    found = {"seed": seed, "return": run.returns.item(), "error": run.errors.item()}
-    if not isinstance(agent, SB3Agent):
-        found["probe"] = belief_probe(run.policy(), task.make(), wrap=wrap)
-    return found | {"seconds": Timed.seconds}
+    error = 0.0 if run.errors is None else run.errors.item()
+    found = {"seed": seed, "return": run.returns.item(), "error": error, "seconds": Timed.seconds}
+    if speed:
+        Timed(RecurrentPPO()).learn(task.make(), steps=RIVAL_STEPS, seed=seed, report=lambda *_: 0)
+        found["rival"] = Timed.seconds / RIVAL_STEPS * task.steps
+    return found
 
 
 def record_of(task, runs):
@@ -69,49 +83,65 @@ def record_of(task, runs):
     return records.Record(task, seeds, returns[:, None], errors, task.score(returns) >= 1 - 1e-9)
 
 
-def show(title, held, value, names):
-    """A table of the mean of `value(task, run)` over seeds, and of that over tasks."""
-    print(f"\n| {title} | {' | '.join(names)} |\n{'| --- ' * (len(names) + 1)}|")
-    rows = [
-        [np.mean([value(task, run) for run in held[n].get(task.name, [])] or np.nan) for n in names]
-        for task in TASKS
-    ]
-    for label, row in zip(
-        [t.family for t in TASKS] + ["mean"], [*rows, np.mean(rows, 0)], strict=True
-    ):
-        print(f"| {label} | {' | '.join(f'{cell:.2f}' for cell in row)} |")
+def show(held):
+    groups = {level: [t for t in TASKS if t.difficulty == level] for level in LEVELS} | {
+        "tuned on": [task for task in TASKS if task.family in TUNED],
+        "unseen": [task for task in TASKS if task.family not in TUNED],
+        "all": TASKS,
+    }
+    print(f"| agent | {' | '.join(groups)} | CPU minutes a seed | times RecurrentPPO's speed |")
+    print("| --- " * (len(groups) + 3) + "|")
+    for name, runs in held.items():
+        scores = {
+            t.name: record_of(t, runs[t.name]).scores.clip(0, 1) for t in TASKS if runs[t.name]
+        }
+        cells = [
+            f"{np.mean([scores[t.name].mean() for t in tasks]):.2f}"
+            if all(task.name in scores for task in tasks)
+            else ""
+            for tasks in groups.values()
+        ]
+        minutes = sum(np.mean([run["seconds"] for run in runs[task]]) for task in scores) / 60
+        large = [t for t in TASKS if t.difficulty != "easy"]
+        timed = [(r["rival"], r["seconds"]) for t in large for r in runs[t.name] if "rival" in r]
+        ratio = f"{np.divide(*np.sum(timed, axis=0)):.0f}" if timed else ""
+        print(f"| {name} | {' | '.join(cells)} | {minutes:.1f} | {ratio} |")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     parser.add_argument("--agents", nargs="*", default=list(AGENTS), choices=AGENTS)
-    parser.add_argument("--families", nargs="*", default=[task.family for task in TASKS])
+    parser.add_argument("--difficulty", nargs="*", default=LEVELS, choices=LEVELS)
     parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--speed", action="store_true", help="also time RecurrentPPO")
     parser.add_argument("--publish", action="store_true", help="update the leaderboard's baselines")
     given = parser.parse_args()
-    given.out.mkdir(parents=True, exist_ok=True)
-    paths = {name: given.out / f"{name}.json" for name in AGENTS}
-    held = {name: json.loads(p.read_text()) if p.exists() else {} for name, p in paths.items()}
-    for name in given.agents:
-        agent, wrap = AGENTS[name]
-        env = TASKS[0].make() if wrap is None else wrap(TASKS[0].make())
-        train(agent, env, 1100, episodes=1)  # imports and compiles
-        for task in (task for task in TASKS if task.family in given.families):
-            runs = held[name].setdefault(task.name, [])
-            for seed in range(FIRST_SEED + len(runs), FIRST_SEED + given.seeds):
-                runs.append(measure(name, task, seed))
-                paths[name].write_text(json.dumps(held[name]))
 
-    names = [name for name in AGENTS if held[name]]
-    probed = [name for name in names if not isinstance(AGENTS[name][0], SB3Agent)]
-    show("score", held, lambda task, run: np.clip(task.score(run["return"]), 0, 1), names)
-    show("CPU seconds", held, lambda _, run: run["seconds"], names)
-    show("probe", held, lambda _, run: run["probe"][0], probed)
-    show("probe of the observation alone", held, lambda _, run: run["probe"][1], probed[:1])
+    def runs_of(name, task):
+        paths = sorted((given.out / name).glob(f"{task.name}.*.json"))
+        return [json.loads(path.read_text()) for path in paths]
+
+    for name in given.agents:
+        (given.out / name).mkdir(parents=True, exist_ok=True)
+        for agent, wrap in [AGENTS[name], *[AGENTS["recurrent-ppo"]] * given.speed]:
+            env = TASKS[0].make() if wrap is None else wrap(TASKS[0].make())
+            train(agent, env, 1100, episodes=1)  # imports and compiles
+        for seed in range(FIRST_SEED, FIRST_SEED + given.seeds):
+            for task in (task for task in TASKS if task.difficulty in given.difficulty):
+                if not (path := given.out / name / f"{task.name}.{seed}.json").exists():
+                    found = measure(name, task, seed, given.speed)
+                    with replacing(path, "w") as file:
+                        json.dump(found, file)
+
+    held = {name: {task.name: runs_of(name, task) for task in TASKS} for name in AGENTS}
+    held = {name: runs for name, runs in held.items() if any(runs.values())}
+    show(held)
     if given.publish:
-        whole = [name for name in names if len(held[name]) == len(TASKS)]
-        found = {name: [record_of(task, held[name][task.name]) for task in TASKS] for name in whole}
+        found = {
+            name: [record_of(task, runs[task.name]) for task in TASKS if runs[task.name]]
+            for name, runs in held.items()
+        }
         records.publish(records.BASELINES / "deep.json", found)
 
 

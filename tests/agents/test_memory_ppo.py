@@ -22,7 +22,7 @@ from committed_gym.utils.numbering import Whole
 from committed_gym.wrappers import Commit
 from helpers import stock
 
-PLAIN = {"prediction": 0, "curiosity": 0, "hold_after": 0, "temperature": 1}
+PLAIN = {"prediction": 0, "curiosity": 0, "hold_after": 0, "barrier": 0, "entropy": 0.01}
 
 
 def final(env, steps, seed=0, episodes=20, **own):

@@ -30,6 +30,9 @@ _RANGES: Mapping[str, tuple[float, float]] = {
     "width": (1, _MAX_UNITS),
     "embedding": (1, _MAX_UNITS),
     "gae_lambda": (0, 1),
+    "critic_lambda": (0, 1),
+    "other_lambda": (0, 1),
+    "barrier": (0, 1e12),
     "replay_size": (10, 10**9),
     "hold_after": (0, 10**9),
     "first_encoder_updates": (0, 10**9),
@@ -73,7 +76,7 @@ class DeepSettings:
         elif kind is int or (kind == int | None and value is not None):
             low, high = span or (1, 10**9)
             checks.whole(name, value, int(low), high)
-        elif kind is float:
+        elif kind is float or (name == "barrier" and value is not None):
             checks.real(name, value, *(span or (1e-12, 1e12)))
         elif name == "layers":
             if not isinstance(value, list | tuple):

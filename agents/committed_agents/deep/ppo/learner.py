@@ -1,6 +1,7 @@
 """One seed of `MemoryPPO`: collect a rollout, work out its targets, descend, and again."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -20,83 +21,63 @@ from committed_gym.task import Env, horizon_of, model_of
 from committed_gym.utils.checks import Floats
 from committed_gym.utils.numbering import numbering_of
 
-# The fewest sequences in a rollout.
-_COPIES = 4
-# The share of the run over which curiosity fades.
-_CURIOUS = 0.7
-# The λ of the critics' own targets.
-_CRITIC_LAMBDA = 0.95
+# A standardised observation is clipped to this many standard deviations.
+_LIMIT = 10
 
 
 def learn(settings: MemoryPPOSettings, env: Env, steps: int, seed: int, report: Report) -> Policy:
     """Train, and return the policy. It must be called inside `isolated`."""
     random, space = np.random.default_rng(seed), env.observation_space
     discount = learning_discount(env, settings.discount)
-    plan, finite = settings.schedule(steps, discount), numbering_of(space) is not None
-    actions = settings.actions(env, steps)
-    sizes = {
-        name: getattr(settings, name) for name in ("embedding", "width", "layers", "layer_norm")
-    }
-    actor = Actor(Inputs.of(space), actions, maker_of(settings.core), **sizes)
+    schedule, actions = settings.schedule(steps, discount), settings.actions(env, steps)
+    inputs = replace(Inputs.of(space), limit=_LIMIT)
+    actor = Actor(inputs, actions, maker_of(settings.core), **settings.sizes)
     model = model_of(env.unwrapped) if settings.asymmetric else None
     network = ActorCritic(settings, actor, space, 0 if model is None else model.n_states + 1)
     network.to(settings.device)
     optimizer = torch.optim.Adam(network.parameters(), betas=(0.9, 0.99), eps=1e-6, fused=True)
-    collector = Collector(
-        env,
-        min(settings.envs, plan.rollout_steps // 2 + 1),
-        actor.encoder,
-        actions,
-        discount,
-        steps,
-        bool(model),
-    )
-    choose, losses = partial(network.choose, random=random), list[tuple[int, float]]()
+    collector = Collector(env, schedule.envs, actor.encoder, actions, discount, steps, bool(model))
+    losses: list[tuple[int, float]] = []
+    latest: list[Policy] = []
 
     def policy() -> Policy:
-        present = RecurrentPolicy.of(actor, settings.core, settings.temperature)
-        if settings.prediction and losses:
-            present.logs["prediction_loss"] = list(losses)
-        return present
+        if not latest:
+            latest.append(present := RecurrentPolicy.of(actor, settings.core, settings.temperature))
+            if settings.prediction and losses:
+                present.logs["prediction_loss"] = list(losses)
+        return latest[0]
 
     report(0, policy)
-    length: float = min(plan.window, horizon_of(env) or math.inf)  # the steps of a sequence
-    samples, rounds = [], 0
+    length: float = min(schedule.window, horizon_of(env) or math.inf)  # the steps of a sequence
+    is_finite, has_units = numbering_of(space) is not None, not flags(space).all()
+    samples, rollouts = [], 0
     while not collector.spent:
-        before = collector.taken
-        copies = max(_COPIES, math.ceil(plan.rollout_steps / length))
-        rollout = collector.collect(copies, plan.window, choose)
-        length += 0.5 * ((collector.taken - before) / len(rollout.firsts) - length)
-        left = 1 - before / steps
+        before, choose = collector.taken, partial(network.choose, random=random)
+        rollout = collector.collect(schedule.copies(length), schedule.window, choose)
+        count, choices, left = len(rollout.firsts), rollout.lengths.sum(), 1 - before / steps
+        length += ((collector.taken - before) / count - length) / 2
+        rollouts += 1
 
-        if rounds or flags(space).all():
-            curiosity = settings.curiosity * finite * max(0, 1 - (1 - left) / _CURIOUS)
-            targets = _targets(network, rollout, curiosity)
-            optimizer.param_groups[0]["lr"] = settings.learning_rate * min(1, 2 * left)
-            surprise, count = 0.0, len(rollout.firsts)
-            minibatches = min(plan.minibatches, count)
-            for _ in range(plan.epochs):
-                for batch in np.array_split(random.permutation(count), minibatches):
-                    features, at = rollout.encoded(actor.encoder, np.sort(batch))
-                    loss, part = network.loss(
-                        features, rollout.rows, at, targets, settings.entropy * left
-                    )
-                    optimizer.zero_grad()
-                    (loss * (minibatches / rollout.lengths.sum())).backward()
-                    norm = nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
-                    if not math.isfinite(norm):
-                        raise FloatingPointError("MemoryPPO's loss or its gradient turned NaN")
-                    optimizer.step()
-                    surprise += part.item()
-            losses.append((collector.taken, surprise / plan.epochs / rollout.lengths.sum()))
+        if has_units and rollouts == 1:
+            collector.abandon()  # its features came from observations in their own units
         else:
-            collector.abandon()
-        rounds += 1
-        if not flags(space).all():
-            samples.append(rollout.rows.seen[random.integers(len(rollout.rows.seen), size=256)])
-            if rounds.bit_count() == 1:
-                embedding = actor.encoder.observation
-                embedding.inputs = embedding.inputs.fitted(np.vstack(samples), space)
+            curiosity = settings.curiosity * is_finite * max(0, 2 * left - 1)
+            targets = _targets(network, rollout, curiosity)
+            weights = settings.entropy * left**2, schedule.barrier * left**2, curiosity
+            optimizer.param_groups[0]["lr"] = settings.learning_rate * min(1, 2 * left)
+            minibatches, surprise = min(schedule.minibatches_for(choices), count), 0.0
+            for _ in range(schedule.epochs):
+                for sequences in np.array_split(random.permutation(count), minibatches):
+                    features, at = rollout.encoded(actor.encoder, np.sort(sequences))
+                    loss, part = network.loss(features, rollout.rows, at, targets, *weights)
+                    _descend(optimizer, loss * (minibatches / choices))
+                    surprise += part
+            losses.append((collector.taken, surprise / (schedule.epochs * choices)))
+
+        if has_units and rollouts.bit_count() == 1:  # ever more seldom, so the network can follow
+            samples.append(random.choice(rollout.rows.seen, 512))
+            actor.encoder.observation.inputs = inputs.fitted(np.vstack(samples), space)
+        latest.clear()
         report(collector.taken, policy)
     return policy()
 
@@ -104,32 +85,42 @@ def learn(settings: MemoryPPOSettings, env: Env, steps: int, seed: int, report: 
 def _targets(network: ActorCritic, rollout: Rollout, curiosity: float) -> Targets:
     settings, rows = network.settings, rollout.rows
     at = np.arange(len(rows.seen))
+    chosen = np.delete(at, rollout.firsts + rollout.lengths)  # the rows at which a choice was made
     with torch.no_grad():
-        log_probability, _, standardised = network(network.actor.hidden(rollout.features), rows, at)
-    values = standardised.cpu().numpy() * network.spread + network.mean
-    chosen = np.delete(np.arange(len(at)), rollout.firsts + rollout.lengths)
+        old = network.forward(network.actor.hidden(rollout.features), rows, at)
+    values = old.values.cpu().numpy() * network.spread + network.mean
 
     def advantages(rewards: Floats, critic: int, lambda_: float) -> Floats:
         own = np.ascontiguousarray(values[:, critic])
         return gae(rewards, rows.discount, own, lambda_, rollout.firsts, rollout.lengths)
 
     def normalised(advantages: Floats) -> Floats:
-        return (advantages - advantages[chosen].mean()) / (advantages[chosen].std() or math.inf)
+        result: Floats = advantages - advantages[chosen].mean()
+        return result / float(advantages[chosen].std() or math.inf)
 
     bonus = novelty(rollout) if curiosity else np.zeros(len(at))
-    streams = (
-        (rows.reward, _CRITIC_LAMBDA),
-        (bonus, _CRITIC_LAMBDA),
-        (rows.reward, settings.gae_lambda),
-    )
-    errors = [advantages(r, critic, lambda_) for critic, (r, lambda_) in enumerate(streams)]
-    returns = values + np.column_stack(errors)
     advantage = normalised(advantages(rows.reward, RETURN, settings.gae_lambda))
-    if curiosity:
-        advantage += curiosity * normalised(advantages(bonus, NOVELTY, settings.gae_lambda))
-    seen = rows.seen
-    own = network.predictor.targets(seen[chosen], seen[chosen + 1], rows.reward[chosen + 1])
-    predicted = np.zeros((len(at), own.shape[1]), np.float32)
-    predicted[chosen] = own
+    advantage += curiosity * normalised(advantages(bonus, NOVELTY, settings.gae_lambda))
+
+    lambda_, other_lambda = settings.critic_lambda, settings.other_lambda
+    critics = enumerate([(rows.reward, lambda_), (bonus, lambda_), (rows.reward, other_lambda)])
+    returns = values + np.column_stack([advantages(r, critic, own) for critic, (r, own) in critics])
+
+    predicted = np.zeros((len(at), network.predictor.output.out_features), np.float32)
+    predicted[chosen] = network.predictor.targets(
+        rows.seen[chosen], rows.seen[chosen + 1], rows.reward[chosen + 1]
+    )
     others = advantage, network.standardised(returns, chosen), predicted
-    return Targets(log_probability, *map(network.tensor, others))
+    return Targets(old.log_probability, *map(network.tensor, others))
+
+
+def _descend(optimizer: torch.optim.Optimizer, loss: torch.Tensor) -> None:
+    optimizer.zero_grad()
+    loss.backward()  # type: ignore[no-untyped-call]
+    norm = nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], 1.0, foreach=True)
+    if not math.isfinite(norm + loss.detach()):
+        raise FloatingPointError(
+            "MemoryPPO's loss or its gradient turned NaN or infinite: look for a division, a root "
+            "or a logarithm in the core, or lower the learning_rate"
+        )
+    optimizer.step()

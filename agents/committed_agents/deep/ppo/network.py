@@ -1,4 +1,16 @@
-"""PPO's actor and critics, and their loss (Schulman et al., 2017)."""
+"""PPO's actor and critics, and their loss (Schulman et al., 2017).
+
+    loss = -min(ρA, clip(ρ)A) - entropy · H(π) + value_weight · (V - G)²,  ρ = π(a) / π_old(a)
+
+Three more terms may be added, each with its weight:
+
+- `barrier`: -log π(a), averaged over the choices that are open (Agarwal et al., 2021). Unlike
+  entropy it pulls hardest on a choice that is almost never made, so one that was given up before
+  the memory knew when to make it is still tried.
+- `discrepancy`: (V - V′)², where V′ learns with another λ (Allen et al., 2024). The two can agree
+  only if the memory makes the state Markov.
+- `prediction`: the loss of a `Predictor`.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -30,6 +42,17 @@ class Targets(NamedTuple):
     advantage: Tensor
     values: Tensor
     predicted: Tensor
+
+
+class Outputs(NamedTuple):
+    """For each row: log π of the choice made, the standardised values, and log π of all choices.
+
+    The last has the shape (choices, rows), and is None for real actions.
+    """
+
+    log_probability: Tensor
+    values: Tensor
+    logs: Tensor | None
 
 
 class ActorCritic(nn.Module):
@@ -67,43 +90,56 @@ class ActorCritic(nn.Module):
             return (outputs + self.log_std.exp() * noise).double().cpu().numpy()
         return drawn(outputs, rows.allowed, 1, random)
 
-    def forward(self, hidden: Tensor, rows: Rows, at: Ints) -> tuple[Tensor, Tensor, Tensor]:
-        """At some rows: log π of the choice made, π's entropy, and the standardised values."""
+    def forward(self, hidden: Tensor, rows: Rows, at: Ints) -> Outputs:
+        """What the network says at some rows, from its last hidden layer there."""
         outputs, after = self.actor.output(hidden), np.minimum(at + 1, len(rows.seen) - 1)
         choices = self.tensor(rows.previous[after])
-        if self.is_box:
-            normal = torch.distributions.Normal(outputs, self.log_std.exp(), validate_args=False)
-            log_probability, entropy = normal.log_prob(choices).sum(1), normal.entropy().sum(1)
-        else:
-            # With the choices on axis 0, torch works on many rows at once.
-            forbidden = self.tensor(np.where(rows.allowed[at].T, 0.0, -1e4))
-            logs = (outputs.T.contiguous() + forbidden).log_softmax(dim=0)
-            log_probability = logs.gather(0, choices.T.clamp(min=0))[0]
-            entropy = -(logs.clamp(min=-30).exp() * logs.clamp(min=-30)).sum(0)
         if self.with_state is not None:
             hidden = (self.with_state(hidden) + pick(self.of_state, rows.hidden[at])).relu()
-        return log_probability, entropy, self.critics(hidden)
+        if self.is_box:
+            normal = torch.distributions.Normal(outputs, self.log_std.exp(), validate_args=False)
+            log_probability = normal.log_prob(choices).sum(1)  # type: ignore[no-untyped-call]
+            return Outputs(log_probability, self.critics(hidden), None)
+        # With the choices on axis 0, torch works on many rows at once.
+        forbidden = self.tensor(np.where(rows.allowed[at].T, 0.0, -1e9))
+        logs = (outputs.T.contiguous() + forbidden).log_softmax(dim=0)
+        return Outputs(logs.gather(0, choices.T.clamp(min=0))[0], self.critics(hidden), logs)
 
     def loss(
-        self, features: Tensor, rows: Rows, at: Ints, targets: Targets, entropy_weight: float
-    ) -> tuple[Tensor, Tensor]:
+        self,
+        features: Tensor,
+        rows: Rows,
+        at: Ints,
+        targets: Targets,
+        entropy: float,
+        barrier: float,
+        curiosity: float,
+    ) -> tuple[Tensor, float]:
         """The loss at some rows, summed, and the predictor's part in it before its weight."""
         settings, hidden = self.settings, self.actor.hidden(features)
-        old = Targets(*(pick(column, at) for column in targets))
-        log_probability, entropy, values = self(hidden, rows, at)
+        old, new = Targets(*(pick(column, at) for column in targets)), self(hidden, rows, at)
 
-        ratio = (log_probability - old.log_probability).exp()
+        ratio = (new.log_probability - old.log_probability).exp()
         clipped = ratio.clamp(1 - settings.clip_range, 1 + settings.clip_range)
         loss = -torch.minimum(ratio * old.advantage, clipped * old.advantage).sum()
-        loss = loss - entropy_weight * entropy.sum()
-        loss = loss + settings.value_weight * (values - old.values).square().sum()
+
+        if new.logs is None:  # a Gaussian's entropy is log σ and a constant
+            loss = loss - entropy * len(at) * self.log_std.sum()
+        elif entropy or barrier:
+            uniform = rows.allowed[at].T / rows.allowed[at].sum(axis=1)
+            weights = barrier * self.tensor(uniform) - (entropy and entropy * new.logs.exp())
+            loss = loss - (weights * new.logs).sum()
+
+        used = self.tensor(np.array([1.0, curiosity > 0, settings.discrepancy > 0]))
+        loss = loss + settings.value_weight * ((new.values - old.values).square() @ used).sum()
         if settings.discrepancy:
-            difference = values[:, RETURN] - values[:, OTHER_LAMBDA]
+            difference = new.values[:, RETURN] - new.values[:, OTHER_LAMBDA]
             loss = loss + settings.discrepancy * difference.square().sum()
+
         if not settings.prediction:
-            return loss, loss.new_zeros(())
+            return loss, 0.0
         surprise = self.predictor(hidden, rows.previous[at + 1], old.predicted)
-        return loss + settings.prediction * surprise, surprise
+        return loss + settings.prediction * surprise, surprise.item()
 
     def standardised(self, returns: Floats, used: Ints) -> Floats:
         """Move the critics' mean and spread towards those of some returns, and apply them."""

@@ -1,8 +1,9 @@
 """`MemoryPPO`'s settings, and the sizes that follow from a budget."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
 from committed_agents.deep.actions import LONGEST_HOLD, Actions, FiniteActions, box_actions
 from committed_agents.deep.core_names import Core, check_name, maker_of
@@ -13,14 +14,33 @@ from committed_gym.utils import checks
 from committed_gym.utils.numbering import numbering_of
 from committed_gym.wrappers.common import actions_of
 
+# A call of the core costs about the same for one copy as for this many.
+_CHEAP_COPIES = 40
 
-class Schedule(NamedTuple):
+
+@dataclass(frozen=True)
+class Schedule:
     """The settings that by default follow from the budget and the discount."""
 
+    steps: int
     rollout_steps: int
     epochs: int
     minibatches: int
     window: int
+    envs: int
+    barrier: float
+
+    def copies(self, length: float) -> int:
+        """How many copies play a rollout whose sequences take about this many steps.
+
+        Long ones make a rollout larger, as far as that leaves 120 rollouts in the run.
+        """
+        cheap = min(_CHEAP_COPIES, self.steps / 120 / length)
+        return math.ceil(max(4, self.rollout_steps / length, cheap))
+
+    def minibatches_for(self, choices: int) -> int:
+        """The updates in a pass over a rollout. One that came out larger gets more."""
+        return self.minibatches * max(1, round(choices / self.rollout_steps))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,18 +59,23 @@ class MemoryPPOSettings(DeepSettings):
             different λ (Allen et al., 2024).
         asymmetric: Show the critics the hidden state too. The env needs a model.
         curiosity: The weight of a bonus for finite observations that few episodes reach, beside the
-            rewards' 1. It fades to nothing during the run.
+            rewards' 1. It fades to nothing over the first half of the run.
         hold_after: After this many steps of one action that left a finite observation as it was,
             the agent may choose to hold the action until the observation changes. 0 is never.
-        entropy: The weight of the policy's entropy. It falls to 0 over the run.
+        barrier: The weight of the mean of -log π over all actions, which keeps each in use. It
+            falls to 0 over the run, as a square. By default it is 3 / √rollout_steps.
+        entropy: The weight of the policy's entropy, which falls in the same way.
         value_weight: The weight of the critics' squared error.
         gae_lambda: The λ of generalised advantage estimation.
+        critic_lambda: The λ of the returns that the critic learns.
+        other_lambda: That of the second critic, with `discrepancy`.
         clip_range: PPO's clipping.
         learning_rate: Adam's rate. It falls to 0 over the second half of the run.
         temperature: The policy that is returned draws from the softmax of its logits divided by
             this. 1 is the policy as it was trained, and 0 takes the most likely action.
         envs: The most copies of the env that play at once.
-        rollout_steps: About how many steps are collected between rounds of updates.
+        rollout_steps: About how many steps are collected between rounds of updates. By default this
+            and the next three follow from the budget and the discount.
         epochs: The passes over each rollout.
         minibatches: The updates in a pass.
         window: A longer episode is cut into windows of this many choices. The state goes on across
@@ -65,13 +90,16 @@ class MemoryPPOSettings(DeepSettings):
     prediction: float = 0.5
     discrepancy: float = 0.0
     asymmetric: bool = False
-    curiosity: float = 0.5
-    hold_after: int = 1
-    entropy: float = 0.05
+    curiosity: float = 1.0
+    hold_after: int = 3
+    barrier: float | None = None
+    entropy: float = 0.0
     value_weight: float = 0.25
-    gae_lambda: float = 0.8
+    gae_lambda: float = 0.6
+    critic_lambda: float = 0.95
+    other_lambda: float = 0.1
     clip_range: float = 0.2
-    learning_rate: float = 0.005
+    learning_rate: float = 0.01
     temperature: float = 0.2
     envs: int = 256
     rollout_steps: int | None = None
@@ -102,13 +130,21 @@ class MemoryPPOSettings(DeepSettings):
             raise ValueError(f"asymmetric=True needs hidden states, and {env} has no model")
         check_core(maker_of(self.core), self.embedding, self.width)
 
+    @property
+    def sizes(self) -> dict[str, Any]:
+        """Those of the network, as `Actor` takes them."""
+        names = "embedding", "width", "layers", "layer_norm"
+        return {name: getattr(self, name) for name in names}
+
     def schedule(self, steps: int, discount: float) -> Schedule:
-        """A run has about as many updates on any budget, so a small one reuses its steps."""
-        rollout = self.rollout_steps or round(min(steps, 4.5 * steps**0.5, max(128, steps / 160)))
+        """A small budget reuses its steps. Its gradients are noisier, so its barrier is higher."""
+        rollout = self.rollout_steps or round(min(4.5 * steps**0.5, max(128, steps / 160)))
         epochs = self.epochs or min(4, max(1, round(600 / rollout)))
-        minibatches = self.minibatches or max(1, 4 // epochs)
-        reach = min(1024, 2 / max(1 - discount, 1e-9), max(1, rollout / 2))
-        return Schedule(rollout, epochs, minibatches, self.window or round(reach))
+        minibatches = self.minibatches or max(4 // epochs, round(rollout / 1000), 1)
+        window = self.window or math.ceil(min(1024, 2 / max(1 - discount, 1e-9), rollout / 2))
+        barrier = 3 / rollout**0.5 if self.barrier is None else self.barrier
+        envs = min(self.envs, rollout // 2 + 1)
+        return Schedule(steps, rollout, epochs, minibatches, window, envs, barrier)
 
     def actions(self, env: Env, steps: int) -> Actions:
         """What the agent chooses from. No hold may take more than a thousandth of the budget."""
