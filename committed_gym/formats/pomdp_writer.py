@@ -65,9 +65,9 @@ def pomdp_lines(model: ModelData) -> Iterator[str]:
         yield _ILLEGAL
     yield f"discount: {number(model.discount)}\nvalues: reward"
     added = ["end"] * ends + ["begin"] * leads_in
-    yield f"states: {_declared(layout.names and [*layout.names, *added], end + len(added))}"
-    yield f"actions: {_declared(model.action_names, model.n_actions)}"
-    yield f"observations: {_declared(model.feature_names, model.n_features)}"
+    yield _declared("states", layout.names and [*layout.names, *added], end + len(added))
+    yield _declared("actions", model.action_names, model.n_actions)
+    yield _declared("observations", model.feature_names, model.n_features)
     start, begin = [*layout.start.tolist(), *[0.0] * ends], end + ends
     yield "start: " + " ".join(map(number, [*[0.0] * begin, 1.0] if leads_in else start))
     for action, state, feature, p in zip(*(part.tolist() for part in layout.shows), strict=True):
@@ -145,8 +145,22 @@ def _own_states(model: ModelData, sensor: Sensor) -> _Layout:
     return _Layout(keys % own.n_states, names, start, moves, (*shows, probability))
 
 
-def _declared(names: Sequence[str] | None, count: int) -> str:
-    """The names if the format allows them all, and otherwise their number."""
-    words = [name.replace(" ", "-") for name in names or ()]
-    legal = {word for word in words if _NAME.fullmatch(word) and word.lower() not in _RESERVED}
-    return " ".join(words) if len(legal) == count else str(count)
+def _declared(kind: str, names: Sequence[str] | None, count: int) -> str:
+    """The line that declares the names, respelled where the format needs it, or their number."""
+    if names is None or all(name == str(number) for number, name in enumerate(names)):
+        return f"{kind}: {count}"
+    words, taken = [name.replace(" ", "-") for name in names], set[str]()
+    # The names that need no change go first, so that no other can take their place.
+    for number in sorted(range(count), key=lambda number: not _is_name(words[number])):
+        if not _is_name(word := words[number]):
+            word = "_".join(re.findall(r"[A-Za-z0-9_-]+", word))
+            word = word if _is_name(word) else f"{kind[0]}_{word or number}"
+        while word in taken:
+            word += f"_{number}"
+        words[number] = word
+        taken.add(word)
+    return f"{kind}: {' '.join(words)}"
+
+
+def _is_name(word: str) -> bool:
+    return bool(_NAME.fullmatch(word)) and word.lower() not in _RESERVED

@@ -290,4 +290,4 @@ def test_names_are_written_where_the_format_allows_them(tmp_path):
     model("TMaze").to_pomdp(tmp_path / "t")
     model("Corridor").to_pomdp(tmp_path / "c")
     assert "observations: cue-up cue-down hall junction\n" in (tmp_path / "t").read_text()
-    assert "observations: 2\n" in (tmp_path / "c").read_text()  # "start" is a reserved word
+    assert "observations: o_start " in (tmp_path / "c").read_text()  # "start" is a reserved word
