@@ -140,6 +140,6 @@ def _redrawing(chain: Process, features: Ints, mu: Floats, lambda_: float, count
         (v, x, mu),
     ]
     source, target, weight = map(np.concatenate, zip(*edges, strict=True))
-    stopping = np.concatenate([chain.stopping, ~visited[features], ~visited])
+    stopping = np.concatenate([chain.stopping, ~visited[features], ~visited], dtype=float)
     reward = np.append(chain.reward, np.zeros(len(x) + count))
     return make_process(np.arange(len(stopping)), source, target, weight, stopping, reward)
