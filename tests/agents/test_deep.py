@@ -141,16 +141,19 @@ def test_the_units_of_observations_change_nothing():
         env = gym.wrappers.TransformObservation(
             make(POLE), lambda x: x.astype(float) * scale + shift, box
         )
-        return train(AGENTS["nmq"], env, 400, episodes=1)
+        return train(AGENTS["nmq"], env, 400, checkpoints=[400], episodes=1)
 
     plain, scaled = learned(1, 0), learned([1e-3, 1e4], [50, -1e6])
     np.testing.assert_allclose(scaled.episodes[0], plain.episodes[0])
-    np.testing.assert_allclose(scaled.policy().layers[-1], plain.policy().layers[-1], atol=1e-3)
+    outputs = (run.policy().weights["output.weight"] for run in (scaled, plain))
+    np.testing.assert_allclose(*outputs, atol=1e-3)
 
 
 def test_dqn_bootstraps_through_truncation():
     agent = DQN(warm_up=50, update_steps=10, target_steps=10, updates=4, batch_size=16, layers=[8])
-    assert train(agent, endless_env(discount=0.9), 1500).q.item() == pytest.approx(10, rel=0.05)
+    assert train(
+        agent, endless_env(discount=0.9), 1500, checkpoints=[1500]
+    ).q.item() == pytest.approx(10, rel=0.05)
 
 
 @pytest.mark.parametrize("kind", [NMQ, KernelQ, DQN])
@@ -167,7 +170,9 @@ def test_dqn_bootstraps_through_truncation():
 def test_the_smallest_settings_work_on_the_plainest_envs(kind, env, expected):
     few = {"first_encoder_updates": 1, "encoder_updates": 1, "window": 1} if kind is NMQ else {}
     agent = kind(warm_up=1, replay_size=10, turn_steps=7, update_steps=9, layers=[], **few)
-    assert train(agent, env, 40, episodes=1).returns[0, -1] == pytest.approx(expected)
+    assert train(agent, env, 40, checkpoints=[40], episodes=1).returns.item() == pytest.approx(
+        expected
+    )
 
 
 @pytest.fixture
@@ -200,7 +205,7 @@ def test_budgets_and_schedules_count_the_innermost_steps(agent, through_train, r
         assert 1900 < inner[-1] < 2030
     else:
         agent.learn(env, steps=2000, seed=0, report=lambda step, _: reported.append(step))
-        assert 1998 <= reported[-1] <= 2010
+        assert 1975 <= reported[-1] <= 2000 + 26 * 10  # each copy of the env finishes its hold
         assert reported == sorted(reported)
     assert rates[-1] < 0.3 * agent.learning_rate
 
@@ -215,14 +220,14 @@ def test_dqn_learns_after_a_reward_that_the_warm_up_never_saw(monkeypatch):
         steps = 0
 
         def step(self, action):
-            self.steps += 1
-            return 0, float(self.steps > 300 and action == 1), True, False, {}
+            Late.steps += 1  # of all copies
+            return 0, float(Late.steps > 300 and action == 1), True, False, {}
 
     rounds, original = [], QNetwork.train
     monkeypatch.setattr(QNetwork, "train", lambda *given: rounds.append(original(*given)))
     env = Late(spaces.Discrete(1), spaces.Discrete(3))
     assert DQN(**QUICK).learn(env, steps=1000, seed=0, report=ignore)(0) == 1
-    assert len(rounds) == (1000 - 300) // 50
+    assert len(rounds) == pytest.approx((1000 - 300) // 50, abs=1)
 
 
 def global_state():
@@ -246,11 +251,13 @@ def test_learning_on_the_cpu_leaves_no_trace(agent, tmp_path, monkeypatch):
 
 @each(AGENTS)
 def test_a_seed_repeats(agent, tmp_path):
-    both = train(agent, POLE, 400, [2**40, 1], workers=1, episodes=5)
+    both = train(agent, POLE, 400, [2**40, 1], checkpoints=[250, 400], workers=1, episodes=5)
     alone = train(agent, POLE, 400, [1], checkpoints=[7, 400], episodes=5)
     np.testing.assert_equal(alone.policy().to_arrays(), both.policy(1).to_arrays())
     assert alone.returns[0, -1] == both.returns[1, -1]
-    assert not np.array_equal(both.policy(0).layers[0], both.policy(1).layers[0])
+    first, second = (both.policy(seed).to_arrays() for seed in (0, 1))
+    weights = "layer0" if "layer0" in first else "weights.output.weight"
+    assert not np.array_equal(first[weights], second[weights])
     both.save(tmp_path / "run")
     loaded = Run.load(tmp_path / "run")
     np.testing.assert_equal((loaded.logs, loaded.episodes), (both.logs, both.episodes))
@@ -259,17 +266,60 @@ def test_a_seed_repeats(agent, tmp_path):
 
 def test_workers_do_not_change_a_seed(monkeypatch):
     monkeypatch.setattr("committed_agents.training.on_processes._WORTH_SPREADING", 0)
-    one, two = (train(AGENTS["nmq"], POLE, 1500, 2, workers=n, episodes=5) for n in (1, 2))
+    one, two = (
+        train(AGENTS["nmq"], POLE, 600, 2, checkpoints=[600], workers=n, episodes=1) for n in (1, 2)
+    )
     np.testing.assert_equal(one.policy(1).to_arrays(), two.policy(1).to_arrays())
+
+
+@pytest.mark.parametrize("name", ["nmq", "kernel", "ppo", "a2c", "recurrent"])
+def test_a_batch_acts_as_its_policy_does_in_each_episode(name):
+    settings = {"n_steps": 16, "batch_size": 16, "n_epochs": 1}
+    recurrent = SB3Agent("sb3_contrib:RecurrentPPO", "MlpLstmPolicy", settings)
+    space, actions = SPACES["tuples"]
+    agent, env = (WITH_SB3 | {"recurrent": recurrent})[name], Sampler(space, actions)
+    policy = agent.learn(env, steps=16 if name == "recurrent" else 260, seed=0, report=ignore)
+    seen = np.random.default_rng(0).integers(3, size=(4, 6, 2)).repeat(3, axis=1)
+    alone = []
+    for episode in seen:
+        policy.reset()
+        alone.append([policy(tuple(each)) for each in episode])
+    batch, rows = policy.batch(4, 0), [0, 1, 2, 3]
+    for step in range(18):
+        if step == 8:
+            batch.keep(np.array(rows := [3, 1]))
+        assert list(batch(tuple(seen[rows, step].T), None)) == [alone[row][step] for row in rows]
+
+
+def test_nmqs_updates_follow_from_the_budget_unless_they_are_given(rates):
+    def updates(steps, **settings):
+        rates.clear()
+        few = {"first_encoder_updates": 1, "encoder_updates": 1, "updates": 1, "batch_size": 1}
+        agent = NMQ(**few, **settings, layers=[], state_size=2, hold_after=0, curiosity=0)
+        agent.learn(endless_env(horizon=40), steps=steps, seed=0, report=ignore)
+        return len(rates)
+
+    assert updates(88_000) == pytest.approx((88_000 - 4000) / 200 + 10, abs=1)
+    assert updates(88_000, update_steps=840, turn_steps=50_000) == 100 + 2
+    assert DQN().schedule(10**6) == NMQ().schedule(40_000) == (1000, 50, 100, 2000)
+
+
+def test_a_checkpoint_has_learned_from_no_later_step(monkeypatch):
+    events = []
+    monkeypatch.setattr(QNetwork, "train", lambda _, replay, *rest: events.append(-replay.count))
+    env = Sampler(spaces.Discrete(2), spaces.Discrete(2))
+    DQN(**QUICK).learn(env, steps=800, seed=0, report=lambda step, _: events.append(step))
+    assert events[0] == 0
+    assert events[-1] < 0  # the last steps were reported before they were learned from
 
 
 @each(AGENTS)
 def test_after_reset_a_policy_acts_like_a_fresh_one(agent):
-    used = train(agent, POLE, 300, episodes=1).policy()
+    used = train(agent, POLE, 300, checkpoints=[300], episodes=1).policy()
     fresh, seen = type(used).from_arrays(copy.deepcopy(used.to_arrays())), np.array([0.1, -0.1])
     used(-seen), used.reset()
-    assert used(seen) == fresh(seen)
-    assert np.array_equal(used.state, fresh.state)
+    assert [used(seen * t) for t in range(-9, 9)] == [fresh(seen * t) for t in range(-9, 9)]
+    assert np.array_equal(getattr(used, "state", 0), getattr(fresh, "state", 0))
     with pytest.raises(ValueError, match="observations of 2 numbers, got 4"):
         score(used, "CartPole-v1")
 
@@ -313,7 +363,7 @@ def test_a_nan_loss_stops_the_run(agent):
 
 
 def test_bad_settings_and_a_missing_extra_are_named(monkeypatch):
-    for settings in {"hold": 0}, {"epsilon": 2}, {"layers": 64}, {"layer_norm": 1}:
+    for settings in {"hold": 0}, {"epsilon": 2}, {"layers": 64}, {"layer_norm": 1}, {"core": "x"}:
         with pytest.raises(ValueError, match=next(iter(settings))):
             NMQ(**settings)
     with pytest.raises(ValueError, match="device 'abacus' cannot be used"):

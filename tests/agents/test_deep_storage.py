@@ -16,3 +16,17 @@ def test_a_network_of_format_1_acts_as_it_did():
         policy.reset()
         assert "".join(str(policy(size * np.sin([t / 9, t / 4]))) for t in range(60)) == actions
         np.testing.assert_allclose(policy.values(), values, atol=1e-4)
+
+
+def test_an_nmq_of_format_2_holds_as_it_did():
+    policy = Run.load(STORED / "format-2" / "nmq.run").policy()
+    for seen, choices, value in (
+        ("0222222223", "1155555552", 0.04938),
+        ("2220222222", "1552155555", -0.47404),
+    ):
+        policy.reset()
+        batch = policy.batch(1)
+        for observation, choice in zip(map(int, seen), map(int, choices), strict=True):
+            assert policy(observation) == batch([observation])[0] == choice % 4
+            assert policy.last_action == choice
+        np.testing.assert_allclose(policy.values()[2], value, atol=1e-4)

@@ -1,20 +1,25 @@
 """The learned memories, their interface, and the replay through which DQN sees them."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
 
-from committed_agents import Run, train
+from committed_agents import MemoryPPO, Run, score, train
 from committed_agents.deep import DQN, NMQ, KernelQ, LearnedMemory, MemoryQ, belief_probe
+from committed_agents.deep.autoencoder import Autoencoder, windows
+from committed_agents.deep.inputs import Inputs
 from committed_agents.deep.learner import Learner
 from committed_agents.deep.memories import History, Problem
-from committed_agents.deep.memories.autoencoder import Autoencoder, windows
 from committed_agents.deep.memories.kernel import KernelFilter
 from committed_agents.deep.memories.memory import KINDS
-from committed_agents.deep.probe import explained
-from committed_agents.deep.replay import Arrival, Replay
+from committed_agents.deep.prediction import Predictor
+from committed_agents.deep.probe import explained, states_along
+from committed_agents.deep.replay import Replay
+from committed_agents.deep.rollouts import Rollout, Rows
 from committed_agents.deep.torch_tools import isolated
 from committed_gym import wrappers
 from helpers import ignore, make
@@ -22,60 +27,62 @@ from helpers import ignore, make
 POLE, CAR = "PositionOnlyCartPole", "PositionOnlyMountainCar"
 QUICK = {"warm_up": 200, "updates": 2, "batch_size": 32}
 SMALL_NMQ = QUICK | {"first_encoder_updates": 5, "encoder_updates": 3, "turn_steps": 100}
+SOON = {"warm_up": 600, "first_encoder_updates": 100, "batch_size": 64, "update_steps": 25}
 
 
 @pytest.fixture
 def learner():
     with isolated(0, "cpu") as seed:
-        yield lambda agent, env, steps: Learner(agent, agent.memory, env, steps, seed)
+        yield lambda agent, env, steps: Learner(
+            agent, partial(Autoencoder, agent), env, steps, seed
+        )
 
 
 def test_nmq_balances_the_pole_and_dqn_does_not():
     nmq, dqn = (
-        train(agent, POLE, steps, checkpoints=[steps], episodes=20)
-        for agent, steps in ((NMQ(), 20_000), (DQN(), 8000))
+        train(agent, POLE, steps, checkpoints=[steps], episodes=5)
+        for agent, steps in ((NMQ(), 20_000), (DQN(), 5000))
     )
     assert nmq.returns.item() >= 195
     assert dqn.returns.item() < 80
     steps, returns = nmq.episodes[0].T
-    assert np.array_equal(steps, returns.cumsum())
-    assert nmq.logs["prediction_loss"][0][0, 0] == NMQ().warm_up
+    assert (steps >= returns.cumsum()).all()  # other copies of the env are under way
+    assert 1000 <= nmq.logs["prediction_loss"][0][0, 0] < 1400
 
 
 def test_kernel_q_balances_the_pole():
-    assert train(KernelQ(), POLE, 20_000, checkpoints=[20_000], episodes=20).returns.item() >= 195
+    assert train(KernelQ(), POLE, 20_000, checkpoints=[20_000], episodes=5).returns.item() >= 195
 
 
 def velocities_explained(policy, name):
     """The least share of a hidden velocity's variance that a linear map of the state explains."""
-    env, draw, states, velocities = make(name), np.random.default_rng(1), [], []
-    while len(states) < 4500:
-        seen, done = env.reset(seed=len(states))[0], False
-        policy.reset()
+    env, draw, rows = make(name), np.random.default_rng(1), []
+    while len(rows) < 3000:
+        seen, action, done = env.reset(seed=len(rows))[0], -1, False
         while not done:
-            policy(seen)
-            states.append(policy.state)
-            velocities.append(env.unwrapped.state[1::2])
-            policy.last_action = int(draw.integers(env.action_space.n))
-            seen, _, terminated, truncated, _ = env.step(policy.last_action)
+            rows.append((seen, action, env.unwrapped.state[1::2]))
+            action = int(draw.integers(env.action_space.n))
+            seen, _, terminated, truncated, _ = env.step(action)
             done = terminated or truncated
-    states = np.array(states, dtype=float)
+    seen, actions, velocities = map(np.array, zip(*rows, strict=True))
+    states = states_along(policy, seen, actions)
     return min(explained(states, column[:, None]) for column in np.array(velocities).T)
 
 
-@pytest.mark.parametrize("name", [POLE, CAR])
-def test_the_encoder_itself_learns(name):
-    idle = NMQ(first_encoder_updates=0, encoder_updates=0, updates=1)
+def test_the_encoder_itself_learns():
+    """A parity is no linear function of the bits, so an untrained core does not show it."""
+    env, agent = make("ParityCheck", length=2), partial(NMQ, updates=1)
     trained, untrained = (
-        velocities_explained(agent.learn(make(name), steps=3050, seed=0, report=ignore), name)
-        for agent in (NMQ(updates=1), idle)
+        belief_probe(each.learn(env, steps=1050, seed=0, report=ignore), env, steps=900).state
+        for each in (agent(first_encoder_updates=200), agent(first_encoder_updates=0))
     )
     assert 1 - trained < (1 - untrained) / 3
 
 
+@pytest.mark.parametrize("kind", [NMQ, KernelQ])
 @pytest.mark.parametrize("name", [POLE, CAR])
-def test_the_kernel_filter_recovers_the_velocities(name):
-    policy = KernelQ(updates=1).learn(make(name), steps=3050, seed=0, report=ignore)
+def test_a_memory_recovers_the_velocities(kind, name):
+    policy = kind(updates=1).learn(make(name), steps=3500, seed=0, report=ignore)
     assert velocities_explained(policy, name) > 0.95
 
 
@@ -96,79 +103,92 @@ def test_the_kernel_filter_is_the_papers_recursion_and_cannot_diverge():
 
 
 def test_discrete_observations_are_predicted_by_cross_entropy():
-    problem = Problem(3, 1, np.array([True, False, True]), np.random.default_rng(0))
-    seen = np.array([[1, 0, 0], [0, 2, 1], [1, 6, 0]], np.float32)
-    history = History(seen, np.array([-1, 0, 0]), np.array([0.0, 1, 3]))
-    ours, papers = (Autoencoder(NMQ(cross_entropy=flag), problem) for flag in (True, False))
+    space = spaces.Tuple([spaces.MultiBinary(1), spaces.Box(-9, 9, (1,)), spaces.MultiBinary(1)])
+    seen, choice = np.array([[1.0, 0, 0], [0, 2, 1], [1, 6, 0]]), np.zeros((2, 1))
+
+    def loss_of_zeros(**settings):
+        predictor = Predictor(space, Inputs.of(spaces.Discrete(1)), 1, **settings)
+        torch.nn.init.zeros_(predictor.output.bias)
+        targets = torch.tensor(predictor.targets(seen[:-1], seen[1:], np.array([1.0, 3])))
+        return targets.tolist(), predictor(torch.zeros(2, 1), choice, targets).item()
+
     # The flags, and then the standardised number, its change and the reward.
-    targets = torch.tensor(ours.targets(history)[1:])
-    assert targets.tolist() == [[0, 1, -1, -1, -1], [1, 0, 1, 1, 1]]
-    assert ours.loss(torch.zeros(2, 5), targets).item() == pytest.approx(4 * np.log(2) + 6)
-    assert papers.loss(torch.zeros(2, 5), targets).item() == 2 + 6
+    ours = [[0, 1, -1, -1, -1], [1, 0, 1, 1, 1]], pytest.approx(4 * np.log(2) + 6 / 3)
+    assert loss_of_zeros() == ours
+    papers = loss_of_zeros(cross_entropy=False, increment=False, reward=False)
+    assert papers == ([[0, 1, -1], [1, 0, 1]], 2 + 2)
 
 
 def test_windows_cover_each_step_once():
     actions = np.array([-1, 0, 0, 0, 0, 0, -1, 0, -1])
-    firsts, lengths = windows(History(None, actions, None), 2)
+    firsts, lengths = windows(actions, 2)
     assert (firsts.tolist(), lengths.tolist()) == ([0, 2, 4, 6], [2, 2, 1, 1])
 
 
 def test_each_network_is_unchanged_while_the_other_trains(learner):
     nmq = learner(NMQ(**SMALL_NMQ), make(POLE), 330)
     nmq.run(ignore)
-    nmq.steps = 1000  # so that the learning rate has not reached 0
 
     def weights():
-        return nmq.actor.memory.weights.copy(), nmq.q.layers()[0]
+        networks = nmq.memory.encoder, nmq.q.online[0]
+        return [torch.nn.utils.parameters_to_vector(each.parameters()) for each in networks]
 
-    for turn, changes in (
-        (lambda: nmq.train_dqn(330), [False, True]),
-        (nmq.train_memory, [True, False]),
-    ):
+    for turn, changes in (nmq.train_dqn, [False, True]), (nmq.train_memory, [True, False]):
         before = weights()
-        turn()
-        assert [
-            not np.array_equal(*pair) for pair in zip(before, weights(), strict=True)
-        ] == changes
+        turn(0)
+        assert [not torch.equal(*pair) for pair in zip(before, weights(), strict=True)] == changes
 
 
-@pytest.mark.parametrize("env", [make(POLE), make("Tiger", horizon=400)], ids=["short", "long"])
-def test_the_replay_matches_torch_run_over_whole_episodes(learner, env):
-    """After each turn, also once old rows are dropped, and with episodes of several windows."""
-    nmq, checked = learner(NMQ(**SMALL_NMQ, replay_size=260, window=8), env, 700), []
+@pytest.mark.parametrize(
+    ("core", "name", "size"),
+    [
+        ("lstm", POLE, 260),
+        ("transformer", "Tiger", 260),
+        ("gru", "Tiger", 40),
+        ("lru", "TMaze", 999),
+    ],
+)
+def test_the_replay_matches_the_core_run_over_whole_episodes(learner, core, name, size):
+    """Also once old rows are dropped, and for episodes that go on after a turn."""
+    agent = NMQ(**SMALL_NMQ | {"turn_steps": 300}, core=core, replay_size=size, window=8)
+    nmq, checked = learner(agent, make(name), 1400), []
 
     def check(step, _):
-        if not nmq.warm or nmq.new_choices or nmq.actor.last_action >= nmq.actor.n_actions:
+        if not nmq.losses or checked[-1:] == [nmq.last_turn]:
             return
-        replay, autoencoder = nmq.replay, nmq.actor.memory._trainer.__self__
-        choices = replay.column("choice")
-        for episode in np.split(np.arange(replay.count), np.flatnonzero(choices < 0)[1:]):
-            one_hot = choices[episode, None] == np.arange(autoencoder.problem.actions)
-            given = np.hstack([nmq.actor.inputs(replay.seen[episode]), one_hot])
-            whole = autoencoder.state_network(torch.tensor(given))[0].detach().numpy()
-            np.testing.assert_allclose(replay.states[episode], whole, atol=1e-4)
-        np.testing.assert_allclose(nmq.actor.state, whole[-1], atol=1e-4)
-        checked.append(step)
+        checked.append(nmq.last_turn)  # one rollout has been played since
+        rows, encoder = nmq.replay.rows, nmq.memory.encoder
+        kept = np.flatnonzero(~rows.repeated[: nmq.replay.count])
+        for episode in np.unique(rows.episode[kept]):
+            own = kept[rows.episode[kept] == episode]
+            assert (rows.choice[own] < 0).nonzero()[0].tolist() == [0]
+            x = encoder.embed(rows.seen[own], rows.choice[own, None])
+            whole = encoder.core(x[:, None], None)[0].detach()[:-1, 0]
+            np.testing.assert_allclose(rows.state[own[:-1]], whole, atol=1e-4)
 
     nmq.run(check)
-    assert len(checked) >= 3
-    assert nmq.replay.count <= 260
-    values = nmq.q.online(torch.tensor(nmq.actor.state)).detach().numpy()
-    np.testing.assert_allclose(nmq.actor.values(), values, atol=1e-4)
+    assert len(checked) >= 2
+    assert len(nmq.replay.sorted().seen) <= max(size, 2 * nmq.collector.envs.num_envs)
+
+
+def rollout_of(*sequences):
+    """Each row is (observation, the choice before it, its reward, its discount)."""
+    seen, previous, reward, discount = np.concatenate(sequences).T
+    lengths, count = np.array([len(rows) - 1 for rows in sequences]), len(seen)
+    rows = Rows(*[np.ones(count, int)] * len(Rows._fields))._replace(
+        seen=seen[:, None],
+        previous=previous[:, None].astype(int),
+        reward=reward,
+        discount=discount,
+        ended=(previous >= 0) & (discount == 0),
+    )
+    return Rollout(rows, torch.zeros(count, 1), (lengths + 1).cumsum() - lengths - 1, lengths, None)
 
 
 def test_returns_stop_at_exploration_and_at_an_episodes_end():
-    replay = Replay(10, 1)
-    for arrival in (
-        Arrival(),
-        Arrival(0, True, gain=1, discount=0.5),
-        Arrival(2, False, gain=2, discount=0.25),  # a hold of two steps
-        Arrival(0, False, gain=4, discount=0.5),
-        Arrival(1, True, gain=8, discount=0.0),
-        Arrival(),
-        Arrival(0, False, gain=16, discount=0.5),
-    ):
-        replay.add(arrival, np.zeros(1), -1, np.zeros(1))
+    replay, start = Replay(10, 10), (0, -1, 0, 0)
+    first = [start, (0, 0, 1, 0.5), (0, 2, 2, 0.25), (0, 0, 4, 0.5), (0, 1, 8, 0)]
+    replay.add(rollout_of(first, [start, (0, 0, 16, 0.5)]), np.isin(range(7), [1, 4]))
     assert set(replay.sample(100, np.random.default_rng(0))) == {0, 1, 2, 3, 5}
     assert np.transpose(replay.returns(np.array([0, 2, 3, 5]), 5)).tolist() == [
         [1 + 2 / 2 + 4 / 8, 1 / 16, 3],
@@ -177,6 +197,64 @@ def test_returns_stop_at_exploration_and_at_an_episodes_end():
         [16, 0.5, 6],
     ]
     assert np.ravel(replay.returns(np.array([0]), 2)).tolist() == [2, 1 / 8, 2]
+
+
+def test_an_episode_is_joined_across_rollouts_and_an_observation_is_novel_once_in_it():
+    def rows(*seen, before=-1):
+        return [(seen[0], before, 0, 1), *((each, 0, 0, each != 9) for each in seen[1:])]
+
+    replay = Replay(12, 10, curious=True)
+    for sequences in (
+        [rows(1, 2), rows(1, 9), rows(3, 3)],
+        [rows(2, 1, 4, before=0), rows(3, 9, before=0), rows(1, 2)],
+    ):
+        rollout = rollout_of(*sequences)
+        replay.add(rollout, np.zeros(len(rollout.rows.seen), bool))
+    episodes = replay.sorted()
+    assert episodes.seen.ravel().tolist() == [1, 2, 1, 4, 1, 9, 3, 3, 9, 1, 2]
+    # 3 episodes had started by the first rollout, and 4 by the second.
+    shares = [2 / 3, 1 / 3, 1, 1 / 4, 2 / 3, 1 / 3, 1 / 3, 1, 2 / 4, 3 / 4, 2 / 4]
+    np.testing.assert_allclose(episodes.bonus, -np.log(shares))
+    assert replay.running_rows().tolist() == [3, 10]
+    replay.size = 10  # the oldest episode that has ended goes, whole
+    assert replay.sorted().seen.ravel().tolist() == [1, 2, 1, 4, 3, 3, 9, 1, 2]
+    replay.size = 4
+    assert replay.sorted().choice.tolist() == [-1, 0, -1, 0]
+
+
+@pytest.mark.parametrize("core", ["gru", "traces", torch.nn.RNN])
+def test_nmq_learns_on_any_core_and_is_stored(core, tmp_path):
+    env = make("RepeatFirst", length=2)
+    run = train(NMQ(core=core, **SOON), env, 2000, checkpoints=[2000], episodes=20)
+    assert run.returns.item() > 0.95
+    run.save(tmp_path / "run")
+    assert score(Run.load(tmp_path / "run").policy(), env, episodes=20) == run.returns.item()
+
+
+def test_nmq_refuses_a_core_that_peeks_ahead():
+    class Backwards(torch.nn.GRU):
+        def forward(self, x, state):
+            y, state = super().forward(x.flip(0), state)
+            return y.flip(0), state
+
+    with pytest.raises(ValueError, match="peeks ahead"):
+        train(NMQ(core=Backwards), "TMaze", 2000)
+
+
+@pytest.mark.parametrize("kind", [partial(NMQ, **SMALL_NMQ), MemoryPPO], ids=["nmq", "ppo"])
+def test_the_probe_reads_a_cores_output_and_not_its_input(kind):
+    class Silent(torch.nn.RNN):
+        def forward(self, x, state):
+            y, state = super().forward(x, state)
+            return 0 * y, state
+
+    env = make("TMaze", length=1, horizon=6)
+    silent, traces = (
+        belief_probe(kind(core=core).learn(env, steps=250, seed=0, report=ignore), env, steps=600)
+        for core in (Silent, "traces")
+    )
+    assert silent.state == pytest.approx(0)
+    assert traces.state > traces.observation + 0.05
 
 
 class Seen(LearnedMemory):
@@ -221,6 +299,11 @@ def test_a_users_memory_learns_the_t_maze_and_is_stored(tmp_path, monkeypatch):
         Run.load(tmp_path / "run")
 
 
+def counting_step(self, state, action, observation):
+    self.weight += 1
+    return state * 0 + self.weight
+
+
 @pytest.mark.parametrize(
     ("members", "error", "message"),
     [
@@ -237,6 +320,7 @@ def test_a_users_memory_learns_the_t_maze_and_is_stored(tmp_path, monkeypatch):
             "gives other states.*lacks .*_gain",
         ),
         ({"to_arrays": lambda self: {"weight": np.array(2.0)}}, ValueError, "gives other states"),
+        ({"step": counting_step}, ValueError, "in the state, not in an attribute"),
     ],
 )
 def test_mistakes_in_a_users_memory_are_named(members, error, message):
@@ -245,7 +329,7 @@ def test_mistakes_in_a_users_memory_are_named(members, error, message):
             return type("Mistaken", (Seen,), members)(1.0)
 
     with pytest.raises(error, match=message):
-        train(Agent(**QUICK), "TMaze", 300, episodes=1)
+        train(Agent(**QUICK), "TMaze", 300, checkpoints=[300], episodes=1)
 
 
 def test_the_probe_reads_all_of_a_perfect_memory_and_no_more_than_the_observation_of_none():

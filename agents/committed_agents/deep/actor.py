@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.vector.utils import batch_space, iterate
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from committed_agents.deep.actions import Actions, FiniteActions
+from committed_agents.deep.batch import HoldingBatch
 from committed_agents.deep.core_names import Maker
 from committed_agents.deep.encoder import Encoder, State, mapped, take
 from committed_agents.deep.inputs import Inputs
@@ -25,9 +25,10 @@ class Actor(nn.Module):
         embedding, width: The core's inputs and outputs.
         layers: The units of each hidden layer.
         layer_norm: Whether to normalise those.
+        core_only: As in `Encoder`.
 
     Attributes:
-        sizes: The last four arguments, by name.
+        sizes: The last five arguments, by name.
         units: Those of the last hidden layer.
     """
 
@@ -41,13 +42,14 @@ class Actor(nn.Module):
         width: int,
         layers: list[int],
         layer_norm: bool,
+        core_only: bool = False,
     ) -> None:
         super().__init__()
         self.sizes: dict[str, Any] = {"embedding": embedding, "width": width, "layers": layers}
-        self.sizes["layer_norm"] = layer_norm
+        self.sizes |= {"layer_norm": layer_norm, "core_only": core_only}
         self.actions, self.encoder = (
             actions,
-            Encoder(inputs, actions.inputs, core, embedding, width),
+            Encoder(inputs, actions.inputs, core, embedding, width, core_only),
         )
         self.hidden, self.units = nn.Sequential(), self.encoder.features
         for units in layers:
@@ -72,54 +74,23 @@ def drawn(outputs: Tensor, allowed: Bools, temperature: float, random: np.random
     return choices
 
 
-class Batch:
-    """An actor in the middle of some episodes, which all started together.
-
-    Attributes:
-        previous: The latest choice in each. A copy that is holding does not consult the network.
-    """
+class Batch(HoldingBatch):
+    """An actor in the middle of some episodes."""
 
     def __init__(
         self, actor: Actor, size: int, temperature: float, random: np.random.Generator
     ) -> None:
+        super().__init__(actor.encoder.observation.inputs, actor.actions, size)
         self.actor, self.temperature, self.random = actor, temperature, random
-        self.inputs = actor.encoder.observation.inputs
-        self.previous: NDArray[Any] = actor.actions.none(size)
-        self.seen = np.full((size, self.inputs.raw_size), np.nan)
-        self.repeats, self.held = np.zeros(size, np.int64), np.zeros(size, np.int64)
         self.state: State = None
 
-    def __call__(self, observations: Any, mask: Bools | None = None) -> Any:
-        """The action in each episode, for observations that are stacked as a vector env's are."""
-        if (space := self.inputs.composite) is not None:
-            observations = list(iterate(batch_space(space, len(self.seen)), observations))
-        return self.act(self.inputs.rows(observations), mask)
-
-    def act(self, seen: Floats, legal: Bools | None) -> Any:
-        """The same for raw observations."""
-        actions, previous, rows = self.actor.actions, self.previous, np.arange(len(seen))
-        if actions.hold_after and isinstance(actions, FiniteActions):
-            stalled = actions.stalled(previous, self.seen, seen, legal)
-            self.held += 1
-            rows = rows[~(actions.holds(previous) & stalled & (self.held < actions.longest))]
-            self.repeats[rows] = (self.repeats[rows] + 1) * stalled[rows]
-            self.held[rows] = 0
-        self.seen = seen
-        if len(rows):
-            with one_thread(), stepping():
-                outputs = self.actor.forward(self.observe(seen, rows))
-            if not isinstance(actions, FiniteActions):
-                return actions.for_env(self._chosen(rows, outputs.numpy()))
-            legal = None if legal is None else legal[rows]
-            allowed = actions.allowed(legal, previous[rows], self.repeats[rows])
-            choices = drawn(outputs, allowed, self.temperature, self.random)
-            self.repeats[rows] *= actions.same(previous[rows], choices)
-            self._chosen(rows, choices)
-        return actions.for_env(self.previous)
-
-    def _chosen(self, rows: Ints, choices: NDArray[Any]) -> NDArray[Any]:
-        self.previous[rows] = choices
-        return self.previous
+    def choose(self, seen: Floats, rows: Ints, allowed: Bools) -> NDArray[Any]:
+        """Step the core in some of the episodes, and draw a choice in each."""
+        with one_thread(), stepping():
+            outputs = self.actor.forward(self.observe(seen, rows))
+        if isinstance(self.actions, FiniteActions):
+            return drawn(outputs, allowed, self.temperature, self.random)
+        return outputs.numpy()
 
     def observe(self, seen: Floats, rows: Ints) -> Tensor:
         """Step the core in some of the episodes, and return their features."""
@@ -134,6 +105,5 @@ class Batch:
 
     def keep(self, rows: Ints) -> None:
         """Drop all other episodes."""
-        self.previous, self.seen = self.previous[rows], self.seen[rows]
-        self.repeats, self.held = self.repeats[rows], self.held[rows]
+        super().keep(rows)
         self.state = take(self.state, rows)

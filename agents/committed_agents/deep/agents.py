@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar
 
 from committed_agents.deep.memories import LearnedMemory, NoMemory, Problem
 from committed_agents.deep.ppo.settings import MemoryPPOSettings
@@ -16,6 +17,9 @@ from committed_agents.deep.settings import (
 )
 from committed_agents.protocol import Policy, Report
 from committed_gym.task import Env
+
+if TYPE_CHECKING:
+    from committed_agents.deep.learner import MakeMemory
 
 
 @with_settings
@@ -30,11 +34,11 @@ class DQN(DQNSettings):
     """
 
     has_memory: ClassVar[bool] = False
-    revision: ClassVar[int] = 2
+    revision: ClassVar[int] = 3
 
     def learn(self, env: Env, *, steps: int, seed: int, report: Report) -> Policy:
         """Train, and return the greedy policy."""
-        return _learn(self, lambda _: NoMemory(), env, steps, seed, report)
+        return _learn(self, _of_arrays(lambda _: NoMemory()), env, steps, seed, report)
 
 
 @with_settings
@@ -43,7 +47,7 @@ class MemoryQ(MemorySettings, ABC):
     """DQN on the state of a memory. Subclass it and write `memory` to plug in your own."""
 
     has_memory: ClassVar[bool] = True
-    revision: ClassVar[int] = 2
+    revision: ClassVar[int] = 3
 
     @abstractmethod
     def memory(self, problem: Problem) -> LearnedMemory:
@@ -58,13 +62,16 @@ class MemoryQ(MemorySettings, ABC):
 
     def learn(self, env: Env, *, steps: int, seed: int, report: Report) -> Policy:
         """Train, and return the greedy policy."""
-        return _learn(self, self.memory, env, steps, seed, report)
+        return _learn(self, _of_arrays(self.memory), env, steps, seed, report)
 
 
 @with_settings
 @dataclass(frozen=True, kw_only=True)
-class NMQ(NMQSettings, MemoryQ):
-    """DQN on an LSTM that learns by predicting the next observation (CSBD section 4).
+class NMQ(NMQSettings):
+    """DQN on a core that learns by predicting the next observation (CSBD section 4).
+
+    Above 40,000 steps, `warm_up`, `update_steps`, `target_steps` and `turn_steps` grow with the
+    budget, unless you give them. So 500,000 steps get about as many updates as 20,000.
 
     >>> from committed_agents import train
     >>> run = train(NMQ(), "PositionOnlyCartPole-v0", steps=1100, episodes=2)
@@ -72,15 +79,14 @@ class NMQ(NMQSettings, MemoryQ):
     True
     """
 
-    revision: ClassVar[int] = 2
+    has_memory: ClassVar[bool] = True
+    revision: ClassVar[int] = 3
 
-    def memory(self, problem: Problem) -> LearnedMemory:
-        """The state network, trained by an autoencoder."""
-        from committed_agents.deep.memories.autoencoder import Autoencoder
-        from committed_agents.deep.memories.lstm import LSTMMemory
+    def learn(self, env: Env, *, steps: int, seed: int, report: Report) -> Policy:
+        """Train, and return the greedy policy."""
+        from committed_agents.deep.autoencoder import Autoencoder
 
-        autoencoder = Autoencoder(self, problem)
-        return LSTMMemory(autoencoder.weights(), autoencoder.turn, autoencoder.noise / 3)
+        return _learn(self, partial(Autoencoder, self), env, steps, seed, report)
 
 
 @with_settings
@@ -92,7 +98,7 @@ class KernelQ(KernelSettings, MemoryQ):
     48
     """
 
-    revision: ClassVar[int] = 2
+    revision: ClassVar[int] = 3
 
     def memory(self, problem: Problem) -> LearnedMemory:
         """The filter."""
@@ -125,9 +131,15 @@ class MemoryPPO(MemoryPPOSettings):
             return learn(self, env, steps, own_seed, report)
 
 
+def _of_arrays(make: Callable[[Problem], LearnedMemory]) -> "MakeMemory":
+    from committed_agents.deep.state_network import ArrayNetwork
+
+    return partial(ArrayNetwork, make)
+
+
 def _learn(
     settings: DQNSettings,
-    make_memory: Callable[[Problem], LearnedMemory],
+    make_memory: "MakeMemory",
     env: Env,
     steps: int,
     seed: int,

@@ -29,7 +29,7 @@ class MyCore(torch.nn.Module):
 def check_core(make: Maker, inputs: int, width: int) -> None:
     """Raise unless a core has the right shapes, is causal, and steps as it runs a sequence."""
     with torch.random.fork_rng(devices=[]), torch.no_grad():
-        torch.manual_seed(0)
+        torch.default_generator.manual_seed(0)  # torch.manual_seed would reseed each GPU too
         module = _made(make, inputs, width)
         name, x = type(module).__name__, torch.randn(_STEPS, _BATCH, inputs)
         _check_outputs(name, module, x, width)

@@ -1,10 +1,11 @@
 """A core on the embedding of each observation and of the action before it."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from committed_agents.deep.core_names import Maker
@@ -46,21 +47,29 @@ class Encoder(nn.Module):
         observations, actions: What the raw rows of each stand for.
         core: Makes the core.
         inputs, width: The core's sizes.
+        core_only: Make the embedding linear, and leave it out of the features.
     """
 
     def __init__(
-        self, observations: Inputs, actions: Inputs, core: Maker, inputs: int, width: int
+        self,
+        observations: Inputs,
+        actions: Inputs,
+        core: Maker,
+        inputs: int,
+        width: int,
+        core_only: bool = False,
     ) -> None:
         super().__init__()
         self.observation, self.action = Embedding(observations, inputs), Embedding(actions, inputs)
         self.core: nn.Module = core(inputs, width)
-        self.features = width + inputs
+        self.core_only, self.features = core_only, width if core_only else width + inputs
 
-    def embed(self, seen: Floats, previous: Floats) -> Tensor:
+    def embed(self, seen: Floats, previous: NDArray[Any]) -> Tensor:
         """The core's input for each row."""
-        return self.observation.forward(seen).add(self.action.forward(previous), alpha=0.5).relu_()
+        x = self.observation.forward(seen).add(self.action.forward(previous), alpha=0.5)
+        return x if self.core_only else x.relu_()
 
-    def step(self, seen: Floats, previous: Floats, state: State) -> tuple[Tensor, State]:
+    def step(self, seen: Floats, previous: NDArray[Any], state: State) -> tuple[Tensor, State]:
         """One step of each episode: its features, and the next state."""
         x, going_on = self.embed(seen, previous), size_of(state)
         if 0 < going_on < len(x):
@@ -69,12 +78,12 @@ class Encoder(nn.Module):
             y, state = torch.cat([y, new], dim=1), mapped(lambda *p: torch.cat(p, 1), state, start)
         else:
             y, state = self.core(x[None], state)
-        return torch.cat([y[0], x], dim=1), state
+        return self._features(y[0], x), state
 
     def along(
         self,
         seen: Floats,
-        previous: Floats,
+        previous: NDArray[Any],
         firsts: Ints,
         lengths: Ints,
         state: State,
@@ -96,12 +105,15 @@ class Encoder(nn.Module):
                 padded = (first + np.minimum(time, left - 1)).ravel()
                 x = self.embed(seen[padded], previous[padded])
                 y, now = self.core(x.view(steps, len(left), -1), now)
-                both, real = torch.cat([y.flatten(0, 1), x], dim=1), np.flatnonzero(time < left)
+                both, real = self._features(y.flatten(0, 1), x), np.flatnonzero(time < left)
                 features.append(both if len(real) == len(both) else pick(both, real))
                 rows.append(padded[real])
                 longer = np.flatnonzero(left > steps)
                 first, left, now = first[longer] + steps, left[longer] - steps, take(now, longer)
         return features[0] if len(features) == 1 else torch.cat(features), np.concatenate(rows)
+
+    def _features(self, y: Tensor, x: Tensor) -> Tensor:
+        return y if self.core_only else torch.cat([y, x], dim=1)
 
 
 def parts(state: State) -> tuple[Tensor, ...]:

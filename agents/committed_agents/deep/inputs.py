@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector.utils import batch_space, iterate
 from numpy.typing import NDArray
 
 from committed_agents.deep import space_data
@@ -85,6 +86,12 @@ class Inputs:
             for observation in observations:
                 self.raw(observation)  # which names the fault
         return rows
+
+    def stacked(self, observations: Any, count: int) -> Floats:
+        """The raw rows of `count` observations that are stacked as a vector env's are."""
+        if self.composite is not None:
+            observations = list(iterate(batch_space(self.composite, count), observations))
+        return self.rows(observations)
 
     def fitted(self, raw: Floats, space: spaces.Space[Any]) -> Self:
         """Inputs that standardise these raw observations, but for entries that lie from 0 to 1.

@@ -12,11 +12,11 @@ from committed_agents.deep.inputs import Vector
 from committed_gym.utils.compiled import jit
 
 
-def forward(layers: Sequence[Vector], signal: Vector) -> Vector:
-    """The output of layers with ReLUs between them."""
+def forward(layers: Sequence[Vector], signals: Vector) -> Vector:
+    """The output of layers with ReLUs between them, for each row."""
     for layer in layers:
-        signal = _layer(layer, signal, layer is not layers[-1])
-    return signal
+        signals = _layer(layer, signals, layer is not layers[-1])
+    return signals
 
 
 def check_fit(layers: Sequence[Vector], inputs: int) -> None:
@@ -38,18 +38,22 @@ def accumulate(total: Vector, weights: Vector, signal: Vector) -> None:
 
 
 @jit
-def _layer(layer: Vector, signal: Vector, rectify: bool) -> Vector:
-    size = len(signal)
-    total: Vector = layer[size].copy()
-    accumulate(total, layer, signal)
-    if len(layer) > size + 1:
-        mean = square = 0.0
-        for value in total:
-            mean, square = mean + value / len(total), square + value * (value / len(total))
-        factor = 1 / np.sqrt(max(square - mean * mean, 0.0) + 1e-5)
-        for j in range(len(total)):
-            total[j] = (total[j] - mean) * factor * layer[size + 1, j] + layer[size + 2, j]
-    if rectify:
-        for j in range(len(total)):
-            total[j] = max(total[j], 0)
-    return total
+def _layer(layer: Vector, signals: Vector, rectify: bool) -> Vector:
+    size, units = signals.shape[1], layer.shape[1]
+    totals = np.empty((len(signals), units), np.float32)
+    for row in range(len(signals)):
+        total = totals[row]
+        for j in range(units):
+            total[j] = layer[size, j]
+        accumulate(total, layer, signals[row])
+        if len(layer) > size + 1:
+            mean = square = 0.0
+            for value in total:
+                mean, square = mean + value / units, square + value * (value / units)
+            factor = 1 / np.sqrt(max(square - mean * mean, 0.0) + 1e-5)
+            for j in range(units):
+                total[j] = (total[j] - mean) * factor * layer[size + 1, j] + layer[size + 2, j]
+        if rectify:
+            for j in range(units):
+                total[j] = max(total[j], 0)
+    return totals

@@ -76,8 +76,8 @@ class Rollout:
         return encoder.along(seen, previous, self.firsts[which], self.lengths[which], state)
 
 
-#: Gives a choice for each of some rows, from their features.
-Chooser: TypeAlias = Callable[[Tensor, Rows], NDArray[Any]]
+#: Gives a choice for each of some rows, from their features, or None to end the rollout there.
+Chooser: TypeAlias = Callable[[Tensor, Rows], NDArray[Any] | None]
 
 
 class Collector:

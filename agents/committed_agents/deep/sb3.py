@@ -16,6 +16,7 @@ from stable_baselines3.common.utils import configure_logger
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from torch import nn
 
+from committed_agents.deep.actions import FiniteActions
 from committed_agents.deep.inputs import Inputs, flags
 from committed_agents.deep.memories.lstm import LSTMMemory
 from committed_agents.deep.policy import NetworkPolicy
@@ -64,7 +65,8 @@ def learn_recurrent_ppo(
             scale = np.sqrt(seen.var + copies.epsilon)
             scaled = replace(inputs, shift=seen.mean, scale=scale, limit=copies.clip_obs)
         layers = layer_rows([*network.mlp_extractor.policy_net, network.action_net])
-        return NetworkPolicy(scaled, LSTMMemory(lstm_rows(network.lstm_actor)), layers, actions)
+        memory = LSTMMemory(lstm_rows(network.lstm_actor))
+        return NetworkPolicy(scaled, memory, layers, FiniteActions(actions))
 
     budget = BudgetCallback(env, steps, report, policy)
     with isolated(seed, agent.device) as own_seed:

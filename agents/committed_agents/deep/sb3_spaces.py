@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from committed_agents.deep.inputs import Inputs
 from committed_gym.task import Env
 from committed_gym.utils import checks
+from committed_gym.utils.checks import Bools, Ints
 from committed_gym.utils.numbering import Numbering
 from committed_gym.wrappers.common import actions_of
 
@@ -137,3 +138,31 @@ class Predictor:
                 seen, self._state, deterministic=True, **masks
             )
         return self.translation.action(action[()])
+
+    def batch(self, size: int, seed: int = 0) -> "_Batch":
+        """An object that plays `size` episodes at once."""
+        return _Batch(self, size)
+
+
+class _Batch:
+    def __init__(self, predictor: Predictor, size: int) -> None:
+        self.predictor, self.size = predictor, size
+        self.state: tuple[Any, ...] = ()
+
+    def __call__(self, observations: Any, mask: Bools | None = None) -> Any:
+        from committed_agents.deep.torch_tools import one_thread
+
+        own, inputs = self.predictor, self.predictor.translation.inputs
+        if inputs is not None:
+            flat = inputs(inputs.stacked(observations, self.size))
+            observations = {"flat": flat} if own.translation.in_dict else flat
+        masks = {"action_masks": mask} if own.masked and mask is not None else {}
+        with one_thread():
+            actions, state = own.network.predict(
+                observations, self.state or None, deterministic=True, **masks
+            )
+        self.state = state or ()
+        return [own.translation.action(action) for action in actions]
+
+    def keep(self, rows: Ints) -> None:
+        self.size, self.state = len(rows), tuple(part[:, rows] for part in self.state)

@@ -3,8 +3,9 @@
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import ClassVar, TypeVar, get_type_hints
+from typing import ClassVar, NamedTuple, TypeVar, get_type_hints
 
+from committed_agents.deep.core_names import Core, check_name, maker_of
 from committed_agents.deep.inputs import Inputs
 from committed_gym.task import Env
 from committed_gym.utils import checks, sources
@@ -115,13 +116,23 @@ def refuse_numbered(env: Env, agent: str) -> None:
         )
 
 
+class Periods(NamedTuple):
+    """The settings of DQN that are numbers of steps, with their values on a small budget."""
+
+    warm_up: int = 1000
+    update_steps: int = 50
+    target_steps: int = 100
+    turn_steps: int = 2000
+
+
 @dataclass(frozen=True, kw_only=True)
 class DQNSettings(DeepSettings):
     """Those of DQN, on any memory or none.
 
     Args:
         warm_up: Random steps before learning starts. They fix the scale of observations.
-        replay_size: The most steps that are kept.
+        envs: The most copies of the env that play at once.
+        replay_size: The steps that are kept from one turn of the memory to the next.
         layers: The hidden layers of the Q-network.
         layer_norm: Normalise each hidden layer. Not in the paper.
         return_steps: The n of n-step returns, which stop at an exploratory action. The paper has 1.
@@ -140,27 +151,34 @@ class DQNSettings(DeepSettings):
             so that a small loss is not drowned in the network's error. The paper has 0.
     """
 
-    warm_up: int = 1000
+    warm_up: int | None = 1000
+    envs: int = 512
     replay_size: int = 100_000
     layers: Sequence[int] = (64, 64)
     layer_norm: bool = True
     return_steps: int = 5
-    update_steps: int = 50
+    update_steps: int | None = 50
     updates: int = 4
     batch_size: int = 256
-    target_steps: int = 100
+    target_steps: int | None = 100
     learning_rate: float = 0.004
     reward_size: float = 0.1
     epsilon: float = 0.02
     exploration: float = 0.3
     hold: int = 30
-    turn_steps: int = 2000
+    turn_steps: int | None = 2000
     gap: float = 0.5
 
     def check(self, env: Env, steps: int) -> None:
         """Raise unless the spaces are supported and there are enough steps."""
-        self._check_job(env, steps, self.warm_up + self.update_steps)
+        plan = self.schedule(steps)
+        self._check_job(env, steps, plan.warm_up + plan.update_steps)
         self.replay_rows(steps, len(Inputs.of(env.observation_space)))
+
+    def schedule(self, steps: int) -> Periods:
+        """A period that is None grows with a budget above 40,000 steps, up to 60 times."""
+        stretch, small = min(1 + max(0, steps - 40_000) / 16_000, 60), Periods()._asdict()
+        return Periods(*(getattr(self, name) or round(stretch * small[name]) for name in small))
 
     def replay_rows(self, steps: int, width: int) -> int:
         """The rows that a run's replay needs. Raises if at this width they are past the limit."""
@@ -180,8 +198,8 @@ class MemorySettings(DQNSettings):
         hold_after: After this many steps of one action that left a finite observation as it was,
             the agent may choose to hold the action until the observation changes. The paper has 0,
             which is never.
-        curiosity: A bonus for each finite observation that is new to the episode, in typical
-            rewards. It fades to nothing over the first 60% of the run. The paper has 0.
+        curiosity: The weight, in typical rewards, of a bonus for finite observations that few
+            episodes reach. It fades to nothing over the first 60% of the run. The paper has 0.
     """
 
     hold_after: int = 1
@@ -193,7 +211,10 @@ class NMQSettings(MemorySettings):
     """Those of the autoencoder.
 
     Args:
-        state_size: The units of the state network, an LSTM.
+        core: The memory: "lstm", "gru", "lru", "transformer", "traces", "module:Class", or a class
+            or function that makes a torch module from `(inputs, width)`.
+        state_size: The core's outputs.
+        embedding: The core's inputs, into which the observation and the last action are mapped.
         head_size: The hidden units of the observation network.
         predict_increment: Also predict the observation's change, standardised. Not in the paper.
         predict_reward: Also predict the reward, standardised. Not in the paper.
@@ -212,17 +233,34 @@ class NMQSettings(MemorySettings):
             the run.
     """
 
+    core: Core = "lstm"
     state_size: int = 32
+    embedding: int = 16
     head_size: int = 64
     predict_increment: bool = True
     predict_reward: bool = True
     cross_entropy: bool = True
     bottleneck: float = 0.05
     first_encoder_updates: int = 150
-    encoder_updates: int = 60
+    encoder_updates: int = 40
     encoder_batch: int = 16
     window: int = 64
     encoder_rate: float = 0.01
+    warm_up: int | None = None
+    update_steps: int | None = None
+    target_steps: int | None = None
+    turn_steps: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_name(self.core)
+
+    def check(self, env: Env, steps: int) -> None:
+        """Raise unless DQN can take the job and the core keeps its contract."""
+        from committed_agents.deep.core_checks import check_core
+
+        super().check(env, steps)
+        check_core(maker_of(self.core), self.embedding, self.state_size)
 
 
 @dataclass(frozen=True, kw_only=True)

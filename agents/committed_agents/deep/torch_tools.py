@@ -75,8 +75,13 @@ def layer_rows(modules: Iterable[nn.Module]) -> list[Vector]:
 def _rows(parts: list[torch.Tensor]) -> Vector:
     with torch.no_grad():
         rows: Vector = torch.vstack(parts).cpu().numpy()
-    if not np.isfinite(rows).all():
+    check_finite(rows)
+    return rows
+
+
+def check_finite(learned: float | Vector) -> None:
+    """Raise if a loss or some weights are not finite."""
+    if not np.isfinite(learned).all():
         raise FloatingPointError(
             "the loss turned NaN, and so did the weights: lower the learning rate"
         )
-    return rows

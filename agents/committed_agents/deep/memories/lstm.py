@@ -1,6 +1,4 @@
-"""An LSTM as a memory, stepped without torch."""
-
-from collections.abc import Callable
+"""A trained LSTM, stepped without torch: `RecurrentPPO`'s, or that of an older NMQ's file."""
 
 import numpy as np
 
@@ -10,24 +8,17 @@ from committed_agents.deep.memories.memory import History, LearnedMemory
 from committed_gym.utils.checks import Ints
 from committed_gym.utils.compiled import jit
 
-#: Takes a history and the memory's states along it, and returns new weights and their loss.
-Trainer = Callable[[History, Vector], tuple[Vector, float | None]]
-
 
 class LSTMMemory(LearnedMemory, kind="committed-gym lstm"):
-    """The state is an LSTM's output, which DQN sees, followed by its cell.
+    """The state is an LSTM's output, which the layers see, followed by its cell.
 
     Args:
         weights: Rows for the observation, optionally for the last action, and for the LSTM's own
             output, and then the bias. The columns are torch's four gates.
-        trainer: What `fit` calls. Without one the weights are fixed.
-        noise: As in `LearnedMemory`.
     """
 
-    _trainer: Trainer | None = None
-
-    def __init__(self, weights: Vector, trainer: Trainer | None = None, noise: float = 0) -> None:
-        self.weights, self._trainer, self.noise = weights, trainer, noise
+    def __init__(self, weights: Vector) -> None:
+        self.weights = weights
 
     def start(self, observation: Vector) -> Vector:
         """The state after an episode's first observation."""
@@ -36,13 +27,6 @@ class LSTMMemory(LearnedMemory, kind="committed-gym lstm"):
     def step(self, state: Vector, action: int, observation: Vector) -> Vector:
         """The state after one more action and observation."""
         return _step(self.weights, state, action, observation)
-
-    def fit(self, history: History) -> float | None:
-        """Give the trainer a turn."""
-        if self._trainer is None:
-            return None
-        self.weights, loss = self._trainer(history, self.states(history))
-        return loss
 
     def shown(self, states: Vector) -> Vector:
         """The output, without the cell."""

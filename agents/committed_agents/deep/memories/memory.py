@@ -41,7 +41,8 @@ class History(NamedTuple):
     Attributes:
         observations: (rows, length) The vectors.
         actions: The action that led to each, or -1 for an episode's first.
-        rewards: The reward that came with each, in the env's units. 0 for an episode's first.
+        rewards: The reward that came with each, in the env's units. 0 for an episode's first. For a
+            hold it is the discounted sum, divided by the steps.
         progress: The share of the run's steps that have been taken.
     """
 
@@ -52,8 +53,13 @@ class History(NamedTuple):
 
     def ages(self) -> Ints:
         """For each row, the number of rows since its episode's first."""
-        rows = np.arange(len(self.actions))
-        return rows - np.maximum.accumulate(np.where(self.actions < 0, rows, 0))
+        return ages_of(self.actions)
+
+
+def ages_of(actions: Ints) -> Ints:
+    """For each row, the number of rows since the latest whose action is -1."""
+    rows = np.arange(len(actions))
+    return rows - np.maximum.accumulate(np.where(actions < 0, rows, 0))
 
 
 class LearnedMemory(ABC):
@@ -88,7 +94,7 @@ class LearnedMemory(ABC):
 
     @abstractmethod
     def step(self, state: Vector, action: int, observation: Vector) -> Vector:
-        """The state after one more action and observation. It must leave `state` as it is."""
+        """The state after one more action and observation. It must change nothing."""
 
     def fit(self, history: History) -> float | None:
         """Learn, while DQN is fixed. It is called after the warm-up, and then once a turn.
@@ -132,6 +138,23 @@ class LearnedMemory(ABC):
         return memory
 
 
+def stepped(
+    memory: LearnedMemory, states: Vector | list[Vector], actions: NDArray[Any], seen: Vector
+) -> Vector:
+    """One step of several episodes. Those beyond the last of `states` start."""
+    made = [
+        *map(memory.step, states, actions.tolist(), seen),
+        *map(memory.start, seen[len(states) :]),
+    ]
+    shapes = {np.shape(state) for state in (*made, *states[:1])}
+    if len(shapes) > 1 or len(next(iter(shapes))) != 1:
+        raise ValueError(
+            f"{type(memory).__name__} gave states of the shapes {sorted(shapes)}. A memory's "
+            "states must be vectors of one length"
+        )
+    return np.array(made, dtype=np.float32)
+
+
 def check_copy(memory: LearnedMemory, history: History) -> None:
     """Raise unless the copy that is scored and saved gives the memory's own states, of late."""
     actions = np.append(-1, history.actions[-_CHECKED_ROWS:][1:])
@@ -142,6 +165,7 @@ def check_copy(memory: LearnedMemory, history: History) -> None:
         with seeded_globals(0):
             return own.shown(LearnedMemory.states(own, recent))
 
+    _check_no_side_effects(copy.copy(memory), recent)
     expected = shown(copy.copy(memory))
     with contextlib.suppress(AttributeError, TypeError):
         if np.allclose(shown(stored), expected, 1e-4, 1e-6 * np.abs(expected).max()):
@@ -153,6 +177,21 @@ def check_copy(memory: LearnedMemory, history: History) -> None:
         + f"The copy lacks {', '.join(missing)}. " * bool(missing)
         + "Name what start and step need without an underscore, or have those two methods keep it"
     )
+
+
+def _check_no_side_effects(memory: LearnedMemory, history: History) -> None:
+    """One memory steps many episodes in turn, so a step must not depend on the calls before it."""
+    seen, results = history.observations, []
+    state = np.asarray(memory.start(seen[0]), np.float32)
+    for _ in range(2):
+        with seeded_globals(0):
+            results.append(np.array(memory.step(state.copy(), 0, seen[-1])))
+        LearnedMemory.states(memory, history)
+    if not np.array_equal(results[0], results[1]):
+        raise ValueError(
+            f"{type(memory).__name__}.step gave two results for the same arguments. Many episodes "
+            "run at once, so keep all that an episode has shown in the state, not in an attribute"
+        )
 
 
 class NoMemory(LearnedMemory, kind="committed-gym none"):
