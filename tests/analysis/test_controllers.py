@@ -19,7 +19,7 @@ from committed_gym.analysis.optima.reactive import search_reactive
 from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.wrappers import ChangeMemory, FirstObservationMemory, WindowMemory
 from helpers import make, model
-from random_models import awkward_model, random_model
+from random_models import awkward_model, random_model, random_pomdp
 from unbounded import allowing_inf
 
 seeds = st.integers(0, 10**6)
@@ -272,6 +272,27 @@ def test_a_shrunken_controller_acts_in_the_same_way(seed):
     table = shrink(pomdp_of(problem, problem.process), large, 100, Clock(None))
     small = Controller(*np.divmod(table.T, table.shape[1]))
     assert analysis.evaluate(made, small) == pytest.approx(analysis.evaluate(made, large))
+
+
+@pytest.mark.parametrize("horizon", [None, 4])
+@pytest.mark.parametrize("seed", range(12))
+@allowing_inf()
+def test_t_and_o_apart_give_the_controllers_of_their_product(seed, horizon, monkeypatch):
+    arrays = random_pomdp(seed, seed % 2 == 0, ending=seed % 3 == 0, illegal=seed % 4 == 1)
+    apart, product = (Model.from_arrays(**arrays, discount=[1, 0.9, 0.999][seed % 3]) for _ in "ab")
+    size = 1 if seed % 4 == 1 else 2
+    monkeypatch.setattr(sizes, "_QUICK", 0)  # so that values come from the search's own chains
+    best = analysis.optimal_controller(product, size, seconds=None, horizon=horizon)
+    monkeypatch.setattr("committed_gym.analysis.optima.history.pomdp._SAVING", 0)
+    monkeypatch.setattr("committed_gym.analysis.optima.history.pomdp._LARGE", 0)
+    found = analysis.optimal_controller(apart, size, seconds=None, horizon=horizon)
+    reduced = reduced_pomdp(apart)
+    assert reduced.apart
+    assert (found.value, found.certified) == (pytest.approx(best.value), True)
+    assert analysis.evaluate(apart, found.policy, horizon) == pytest.approx(best.value)
+    table = shrink(pomdp_of(reduced, reduced.process), found.policy, 100, Clock(None))
+    small = Controller(*np.divmod(table.T, table.shape[1]))
+    assert analysis.evaluate(apart, small, horizon) == pytest.approx(best.value)
 
 
 def test_a_large_size_costs_nothing_once_a_small_one_is_enough():

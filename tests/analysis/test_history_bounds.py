@@ -230,6 +230,14 @@ def test_a_shorter_horizon_does_not_loosen_the_bounds_of_a_large_model():
         assert 15 < found.value <= found.upper_bound < 26 < with_state
 
 
+def test_a_horizon_of_30_widens_the_gap_of_a_large_model_little():
+    made = model("RockSample", size=7, rocks=8, published=True)
+    endless, short = (search_histories(made, None, None, horizon=h, work=2e9) for h in (None, 30))
+    assert 21.11 < endless.value <= endless.upper_bound < 24.61  # which is what SARSOP finds
+    assert short.value <= endless.upper_bound
+    assert short.upper_bound - short.value < 1.5 * (endless.upper_bound - endless.value)
+
+
 def assert_no_looser_than_its_neighbours(made, found, horizon):
     reactive = analysis.optimal_reactive(made, seconds=None, horizon=horizon).value
     assert found.value >= reactive - 1e-9 * abs(reactive)

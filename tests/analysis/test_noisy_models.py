@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from committed_gym import Controller, Model, analysis
-from committed_gym.analysis.optima.baseline import baseline, cache_key
+from committed_gym.analysis.optima.baseline import baseline
 from committed_gym.analysis.solvers import phases
 from committed_gym.analysis.solvers.values import Evaluator, uniform_policy
 from random_models import random_pomdp
@@ -102,4 +102,4 @@ def test_solving_never_lists_the_transitions_between_hidden_states():
 def test_cached_optima_belong_to_one_model():
     model = noisy(1)
     others = noisy(7), model.replace(discount=0.3), model.replace(features=model.features * 0)
-    assert len({cache_key(m) for m in (model, noisy(1), *others)}) == 4
+    assert len({m.cache_key for m in (model, noisy(1), *others)}) == 4

@@ -16,6 +16,7 @@ from committed_gym.analysis.optima.reactive import search_reactive
 from committed_gym.analysis.solvers.chains import chain_of
 from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.analysis.solvers.induction import bounds_at_any_horizon
+from committed_gym.analysis.solvers.phases import edges_of
 from committed_gym.analysis.solvers.policy_iteration import action_values
 from committed_gym.analysis.solvers.process import mdp_process
 from committed_gym.analysis.solvers.tolerance import CANCELS, below, lowest_tie
@@ -51,7 +52,7 @@ class Baseline:
 
 def baseline(model: Model, horizon: int) -> Baseline:
     """The baseline of a model. It is worked out once, and never depends on the clock."""
-    if (found := _BASELINES.get(key := (cache_key(model), horizon))) is None:
+    if (found := _BASELINES.get(key := (model.cache_key, horizon))) is None:
         found = baseline_in_time(model, horizon, Clock(None), _GRADIENTS)
         remember(_BASELINES, key, found)
     return found
@@ -59,6 +60,9 @@ def baseline(model: Model, horizon: int) -> Baseline:
 
 def baseline_in_time(model: Model, horizon: int | None, clock: Clock, gradients: int) -> Baseline:
     """A baseline, or `OutOfTimeError`. `gradients` may go into a better stochastic policy."""
+    aliased = len(np.unique(model.features)) < model.n_states
+    if aliased and edges_of(model) * _FEWEST_NODES > _SEARCH:
+        return Baseline(None, None, None)  # a few nodes would take long, and certify nothing
     optimum = best_reactive(model, horizon, clock)
     if not optimum.certified or (horizon is None and not optimum.known):
         return Baseline(None, None, None)
@@ -76,17 +80,16 @@ def baseline_in_time(model: Model, horizon: int | None, clock: Clock, gradients:
     ascent = Ascent(evaluator, horizon, policy, best, clock)
     if at_random - best > best - threshold:
         ascent.policy, ascent.value = uniform, at_random
-    aliased = len(np.unique(model.features)) < model.n_states
     if horizon is not None and aliased and below(best, bounds[-1], value_scale):
         steps = min(horizon, 300) if evaluator.fades(horizon) else horizon
-        ascent.run(min(gradients, _ASCENT_WORK // (steps * model.underlying.n_expanded)))
+        ascent.run(min(gradients, _ASCENT_WORK // (steps * edges_of(model))))
     better = ascent.value if ascent.value > best else None
     return Baseline(best, None if at_random >= threshold else threshold, better)
 
 
 def best_reactive(model: Model, horizon: int | None, clock: Clock) -> Optimum:
     """The best deterministic reactive policy, within the one budget and the clock."""
-    if (found := _BEST.get(key := (cache_key(model), horizon))) is None:
+    if (found := _BEST.get(key := (model.cache_key, horizon))) is None:
         nodes = search_budget(model, horizon)
         found = search_reactive(model, horizon, nodes, clock.share())
         # A search may stop just before its time is up. That result must not outlive the call.
@@ -97,8 +100,8 @@ def best_reactive(model: Model, horizon: int | None, clock: Clock) -> Optimum:
 
 def search_budget(model: Model, horizon: int | None) -> int:
     """How many nodes the search for the optimum may visit. It never depends on the clock."""
-    cost = model.underlying.n_expanded
-    if horizon is not None and cost > model.n_states * model.n_actions:
+    cost = edges_of(model)
+    if horizon is not None and model.underlying.n_expanded > model.n_states * model.n_actions:
         # Where steps are random, a node follows each of them.
         cost *= 4 if Evaluator(model).fades(horizon) else 1 + horizon // 10
     return min(_MOST_NODES, max(_FEWEST_NODES, _SEARCH // cost))
@@ -112,11 +115,6 @@ def _bound_on(evaluator: Evaluator, policy: Floats, horizon: int, bounds: Floats
     for _ in range(1 + evaluator.phases * min(horizon, 8)):
         values = action_values(chain, values)
     return float(values[-1])
-
-
-def cache_key(model: Model) -> str:
-    """Tells models apart, as their fingerprints do, without multiplying T and O out."""
-    return model.cache_key
 
 
 def remember(cache: dict[Any, Any], key: object, value: object, most: int = 256) -> None:

@@ -8,16 +8,17 @@ import functools
 from typing import Any
 
 from committed_gym.analysis.arguments import Horizon, model_and_horizon
-from committed_gym.analysis.optima.baseline import best_reactive, cache_key, remember
+from committed_gym.analysis.optima.baseline import best_reactive, remember
 from committed_gym.analysis.optima.history import search_histories
-from committed_gym.analysis.optima.history.pomdp import reduced_pomdp
 from committed_gym.analysis.optima.optimum import Optimum, bounded
+from committed_gym.analysis.solvers.phases import edges_of
 from committed_gym.model import Model
 from committed_gym.policies.history import HistoryPolicy
 from committed_gym.task import Env
 
 # A fifth of a second, and up to a second for a model that took longer than that to build.
 _CEILING_WORK, _PER_TRANSITION, _MOST_WORK = 2e8, 4000, 1.2e9
+_AT_LEAST = 400  # for each edge, or setting up would leave a vast model no work for the search
 _CEILINGS: dict[tuple[str, int | None], Optimum] = {}
 
 
@@ -74,8 +75,9 @@ def optimal_history(
 
 def history_ceiling(model: Model, horizon: int | None) -> Optimum:
     """`optimal_history` on a small budget that is not the clock, for the scores of a run."""
-    if (found := _CEILINGS.get(key := (cache_key(model), horizon))) is None:
-        work = min(_CEILING_WORK + _PER_TRANSITION * reduced_pomdp(model).size, _MOST_WORK)
+    if (found := _CEILINGS.get(key := (model.cache_key, horizon))) is None:
+        edges = edges_of(model)
+        work = min(_CEILING_WORK + _PER_TRANSITION * edges, max(_MOST_WORK, _AT_LEAST * edges))
         reactive = functools.partial(best_reactive, model, horizon)
         found = search_histories(
             model, seconds=None, horizon=horizon, work=work, best_reactive=reactive

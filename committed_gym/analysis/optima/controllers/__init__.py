@@ -12,6 +12,7 @@ Notation: s is a hidden state, o an observation (a model's feature), a an action
     product state  (s, o, m)    pair * size + m    the index of V
     row            (s, a)       s * width + a      the index of R and P
     afterstate     (s, a, m')   row * size + m'    the index of Q
+    arrival        (a, s')                         where T ends and O begins, if those are apart
 
 A node of the search tree is a partial controller. Its relaxation is the MDP on product states in
 which the agent follows x where that is fixed, and elsewhere sees s:

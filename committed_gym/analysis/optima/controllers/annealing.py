@@ -18,7 +18,13 @@ from typing import NamedTuple
 import numpy as np
 
 from committed_gym.analysis.optima.controllers.incumbent import Incumbent, better
-from committed_gym.analysis.optima.controllers.pomdp import TURN, Pomdp, work_of_pass
+from committed_gym.analysis.optima.controllers.pomdp import (
+    TURN,
+    Pomdp,
+    row_of,
+    values_of,
+    work_of_pass,
+)
 from committed_gym.analysis.solvers.clock import checkpoint
 from committed_gym.utils.checks import Floats, Ints
 from committed_gym.utils.compiled import helper, jit
@@ -41,7 +47,8 @@ class _Softmax(NamedTuple):
     Attributes:
         logits, probabilities, gradient: (variables, choices) θ, π, and Σ d Q.
         mass: Σ d for each variable.
-        values, visits: (pairs, size) V and d.
+        values, visits: (pairs and arrivals, size) V and d. An arrival has the d that it has yet
+            to pass on.
         q, flow: (states, choices) Q, and the occupancy of each afterstate.
         change: (choices) Scratch space.
         scale: One number: a running mean of |A|.
@@ -118,8 +125,8 @@ def _luby() -> Iterator[int]:
 
 
 def _softmax(pomdp: Pomdp, size: int, logits: Floats) -> _Softmax:
-    products, afterstates = (len(pomdp.state), size), (len(pomdp.first) - 1, logits.shape[1])
-    visits, starts = np.zeros(products), slice(pomdp.offsets[-2], None)
+    products, afterstates = (values_of(pomdp), size), (len(pomdp.first) - 1, logits.shape[1])
+    visits, starts = np.zeros(products), slice(*pomdp.offsets[len(pomdp.stopping) - 1 :][:2])
     np.add.at(visits[:, 0], pomdp.pair[starts], pomdp.weight[starts])
     return _Softmax(
         logits=logits,
@@ -185,6 +192,16 @@ def _update(pomdp: Pomdp, pi: _Softmax, discount: float, state: int) -> None:
                 q[memory] += weight * pi.values[pair, memory]
     for choice in range(choices):
         pi.change[choice] = -pi.flow[state, choice]
+    first = last = 0
+    if len(pomdp.arrivals):
+        first, last = pomdp.arrivals[state], pomdp.arrivals[state + 1]
+    for arrival in range(first, last):
+        row = row_of(pomdp, arrival)
+        for edge in range(pomdp.offsets[row], pomdp.offsets[row + 1]):
+            for memory in range(size):
+                pi.visits[pomdp.pair[edge], memory] += (
+                    pomdp.weight[edge] * pi.visits[arrival, memory]
+                )
     for pair in range(pomdp.first[state], pomdp.first[state + 1]):
         for memory in range(size):
             variable, value = pomdp.observation[pair] * size + memory, 0.0
@@ -195,6 +212,15 @@ def _update(pomdp: Pomdp, pi: _Softmax, discount: float, state: int) -> None:
                 pi.gradient[variable, choice] += (visits + _ANYWAY) * pi.q[state, choice]
             pi.values[pair, memory] = value
             pi.mass[variable] += visits + _ANYWAY
+    for arrival in range(first, last):
+        row = row_of(pomdp, arrival)
+        for memory in range(size):
+            pi.values[arrival, memory] = pi.visits[arrival, memory] = 0.0
+        for edge in range(pomdp.offsets[row], pomdp.offsets[row + 1]):
+            for memory in range(size):
+                pi.values[arrival, memory] += (
+                    pomdp.weight[edge] * pi.values[pomdp.pair[edge], memory]
+                )
     for choice in range(choices):
         pi.flow[state, choice] += pi.change[choice]
     for action in range(pomdp.actions):

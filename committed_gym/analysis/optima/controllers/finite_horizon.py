@@ -16,7 +16,15 @@ from typing import NamedTuple
 import numpy as np
 
 from committed_gym.analysis.optima.controllers.branch_and_bound import EVERY, add_regret, searcher
-from committed_gym.analysis.optima.controllers.pomdp import FREE, Pomdp, backup, pomdp_of
+from committed_gym.analysis.optima.controllers.pomdp import (
+    FREE,
+    Pomdp,
+    average,
+    backup,
+    pomdp_of,
+    row_of,
+    values_of,
+)
 from committed_gym.analysis.optima.controllers.tree import Tree, count_passes
 from committed_gym.analysis.optima.history.pomdp import ReducedPomdp
 from committed_gym.analysis.solvers.clock import Clock, OutOfTimeError, checkpoint
@@ -77,6 +85,7 @@ def _backward_induction(pomdp: Pomdp, tree: Tree, mdp: _FiniteMdp, threshold: fl
                 for memory in range(size):
                     choice = tree.table[pomdp.observation[pair] * size + memory]
                     v[pair * size + memory] = best if choice == FREE else q[base * size + choice]
+            average(pomdp, size, v, state)
         count_passes(tree, 1)
     return backup(pomdp, size, mdp.v[mdp.horizon % 2], states * pomdp.actions, 0)
 
@@ -91,7 +100,13 @@ def _regrets(pomdp: Pomdp, tree: Tree, mdp: _FiniteMdp, kind: int) -> float:
     for t in range(mdp.horizon, 0, -1):
         now, layer, found = t % 2, (t - 1) // mdp.stride, 0
         truncate, fresh = followed > _FOLLOWED and not fresh, False
-        for i in range(count):
+        arrivals = count if len(pomdp.arrivals) else 0
+        for i in range(arrivals):
+            product = mdp.support[now, i]
+            d, mdp.d[now, product] = mdp.d[now, product], 0.0
+            sensing = row_of(pomdp, product // size) * size + product % size
+            count = _push(pomdp, size, mdp, now, count, sensing, d)
+        for i in range(arrivals, count):
             product = mdp.support[now, i]
             pair, d = product // size, mdp.d[now, product]
             variable = pomdp.observation[pair] * size + (product - pair * size)
@@ -163,7 +178,7 @@ class FiniteHorizon:
         self.horizon, self._process = horizon, reduced.process
         self.pomdp, self.legal = pomdp_of(reduced, reduced.process), reduced.legal
         self._shared: tuple[int, Floats] | None = None
-        starts = len(self.pomdp.pair) - self.pomdp.offsets[-2]
+        starts = self._process.offsets[-1] - self._process.offsets[-2]
         self._few_paths = is_deterministic(self.pomdp.offsets) and 8 * starts <= reduced.root
 
     def upper_bound(self, clock: Clock) -> float:
@@ -175,7 +190,7 @@ class FiniteHorizon:
     def allocate(self, tree: Tree, clock: Clock) -> _FiniteMdp:
         """The arrays for one search."""
         size, horizon = tree.size, self.horizon
-        afterstates, products = (len(self.pomdp.stopping) - 1) * size, len(self.pomdp.state) * size
+        afterstates, products = (len(self.pomdp.stopping) - 1) * size, values_of(self.pomdp) * size
         most = _STORED if not self._few_paths else _CHEAP if size == 1 else 0
         if constrained := horizon * afterstates <= most and horizon * products <= _INDUCTION:
             stride, q = 1, np.empty((horizon, afterstates))

@@ -5,7 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from committed_gym.analysis.optima.controllers.pomdp import TURN, Pomdp, induced_chain, start_of
+from committed_gym.analysis.optima.controllers.pomdp import (
+    TURN,
+    Pomdp,
+    induced_chain,
+    pairs_after,
+    start_of,
+)
 from committed_gym.analysis.solvers.chains import reachable, state_values
 from committed_gym.analysis.solvers.clock import check_time
 from committed_gym.analysis.solvers.horizons import LONG, return_within, returns_side_by_side
@@ -14,7 +20,6 @@ from committed_gym.analysis.solvers.process import Process, is_deterministic
 from committed_gym.analysis.solvers.tolerance import lowest_tie
 from committed_gym.analysis.solvers.values import representable
 from committed_gym.utils.checks import Ints
-from committed_gym.utils.indexing import expand
 
 # A chain of so few states is quick to evaluate at any horizon.
 _SMALL = 30
@@ -83,9 +88,10 @@ def keeping_memory(pomdp: Pomdp, best: Incumbent) -> Incumbent:
     rows = pomdp.state[:, None] * pomdp.width + actions[pomdp.observation]
     afterstates = np.unique((rows * size + memories[pomdp.observation])[reached])
     row, memory = np.divmod(np.append(afterstates, start_of(pomdp, size)), size)
-    source, edge = expand(pomdp.offsets[row], pomdp.offsets[row + 1])
-    pair, memory = pomdp.pair[edge], memory[source]
-    goes_on = np.diff(pomdp.offsets)[rows[pair, memory]] > 0
     matters = np.zeros(best.table.shape, dtype=bool)
-    matters[pomdp.observation[pair[goes_on]], memory[goes_on]] = True
+    by_memory = np.split(row[np.argsort(memory)], np.bincount(memory).cumsum()[:-1])
+    for m, taken in enumerate(by_memory):
+        pair = pairs_after(pomdp, taken)
+        goes_on = pomdp.offsets[rows[pair, m] + 1] > pomdp.offsets[rows[pair, m]]
+        matters[pomdp.observation[pair[goes_on]], m] = True
     return best._replace(table=actions * size + np.where(matters, memories, np.arange(size)))

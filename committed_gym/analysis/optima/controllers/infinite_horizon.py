@@ -18,10 +18,13 @@ from committed_gym.analysis.optima.controllers.branch_and_bound import EVERY, ad
 from committed_gym.analysis.optima.controllers.pomdp import (
     FREE,
     Pomdp,
+    average,
     backup,
     induced_chain,
     pomdp_of,
+    row_of,
     start_of,
+    values_of,
 )
 from committed_gym.analysis.optima.controllers.tree import DEPTH, ITERATION, Tree, count_passes
 from committed_gym.analysis.optima.history.pomdp import ReducedPomdp
@@ -119,6 +122,8 @@ def _q_of_policy(pomdp: Pomdp, size: int, mdp: _InfiniteMdp, values: Floats, ind
         mdp.v[product] = values[index[product]]
         if np.isnan(mdp.v[product]):
             return False
+    for state in range(len(mdp.policy)):
+        average(pomdp, size, mdp.v, state)
     for row in range(len(pomdp.stopping) - 1):
         for memory in range(size):
             mdp.lower[row * size + memory] = backup(pomdp, size, mdp.v, row, memory)
@@ -167,6 +172,7 @@ def _improve_at(
             choice = tree.table[np.uint64(pomdp.observation[pair] * size + memory)]
             value = best if choice == FREE else q[np.uint64(base + choice)]
             mdp.v[np.uint64(pair * size + memory)] = value
+    average(pomdp, size, mdp.v, state)
     return changed
 
 
@@ -185,9 +191,9 @@ def _raise_to_bound(pomdp: Pomdp, tree: Tree, mdp: _InfiniteMdp) -> bool:
                     advantage = pomdp.reward[row] - pomdp.stopping[row] * value
                     terms = abs(pomdp.reward[row]) + pomdp.stopping[row] * abs(value)
                     for edge in range(pomdp.offsets[row], pomdp.offsets[row + 1]):
-                        rise = mdp.v[pomdp.pair[edge] * size + memory] - value
+                        rise, absolute = _rise(pomdp, size, mdp.v, pomdp.pair[edge], memory, value)
                         advantage += pomdp.weight[edge] * rise
-                        terms += pomdp.weight[edge] * abs(rise)
+                        terms += pomdp.weight[edge] * absolute
                     if advantage > TAIL * terms:  # never so for an infinite value
                         q[row * size + memory], changed = raised(value, advantage, 1.0), True
             if changed:
@@ -197,6 +203,20 @@ def _raise_to_bound(pomdp: Pomdp, tree: Tree, mdp: _InfiniteMdp) -> bool:
             q[-1] = backup(pomdp, size, mdp.v, states * pomdp.width, 0)
             return True
     return False
+
+
+@inline
+def _rise(
+    pomdp: Pomdp, size: int, v: Floats, pair: int, memory: int, value: float
+) -> tuple[float, float]:
+    """V - `value` and its size. At an arrival both are means, as its own V has been rounded."""
+    if pair < len(pomdp.state):
+        return v[pair * size + memory] - value, abs(v[pair * size + memory] - value)
+    row, mean, absolute = row_of(pomdp, pair), 0.0, 0.0
+    for edge in range(pomdp.offsets[row], pomdp.offsets[row + 1]):
+        term = pomdp.weight[edge] * (v[pomdp.pair[edge] * size + memory] - value)
+        mean, absolute = mean + term, absolute + abs(term)
+    return mean, absolute
 
 
 @lean
@@ -226,12 +246,12 @@ def _regrets(pomdp: Pomdp, tree: Tree, mdp: _InfiniteMdp, kind: int) -> float:
 @lean
 def _occupancy(pomdp: Pomdp, tree: Tree, mdp: _InfiniteMdp, kind: int) -> None:
     """Find d by pushing probability on from b₀. What is not pushed only weakens the bound."""
-    size, length = tree.size, len(mdp.q)
+    size, length, start = tree.size, len(mdp.queue), len(mdp.q) - 1
     for afterstate in range(length):
         mdp.residual[afterstate], mdp.pushed[afterstate] = 0.0, -1.0
     for product in range(len(mdp.d)):
         mdp.d[product] = -1.0
-    mdp.residual[-1], mdp.queue[0], head, count = 1.0, length - 1, 0, 1
+    mdp.residual[start], mdp.queue[0], head, count = 1.0, start, 0, 1
     pushes = 0
     while count:
         pushes += 1
@@ -244,15 +264,18 @@ def _occupancy(pomdp: Pomdp, tree: Tree, mdp: _InfiniteMdp, kind: int) -> None:
         mdp.pushed[afterstate] = max(mdp.pushed[afterstate], 0.0) + mass
         for edge in range(np.uint64(pomdp.offsets[row]), np.uint64(pomdp.offsets[row + 1])):
             pair, moved = pomdp.pair[edge], mass * pomdp.weight[edge]
-            state, observation = pomdp.state[np.uint64(pair)], pomdp.observation[np.uint64(pair)]
-            choice = tree.table[np.uint64(observation * size + memory)]
-            if choice == FREE:
-                at = np.uint64(pair * size + memory)
-                mdp.d[at] = max(mdp.d[at], 0.0) + moved
-                choice = mdp.policy[np.uint64(state)]
-                if kind != EVERY:
-                    continue
-            successor = np.uint64(state * pomdp.width * size + choice)
+            if pair >= len(pomdp.state):  # an arrival waits in the queue like an afterstate
+                successor = np.uint64(row_of(pomdp, pair) * size + memory)
+            else:
+                state, seen = pomdp.state[np.uint64(pair)], pomdp.observation[np.uint64(pair)]
+                choice = tree.table[np.uint64(seen * size + memory)]
+                if choice == FREE:
+                    at = np.uint64(pair * size + memory)
+                    mdp.d[at] = max(mdp.d[at], 0.0) + moved
+                    choice = mdp.policy[np.uint64(state)]
+                    if kind != EVERY:
+                        continue
+                successor = np.uint64(state * pomdp.width * size + choice)
             mdp.residual[successor] += moved
             grown = mdp.residual[successor] > _GROWTH * mdp.pushed[successor]
             due = grown and (pushes < _PUSHES * length or mdp.pushed[successor] < 0)
@@ -307,9 +330,10 @@ class InfiniteHorizon:
         afterstates = start_of(self.pomdp, tree.size) + 1
         ancestors = np.empty((min(len(tree.table) + 1, 1 + _KEPT // afterstates), afterstates))
         ancestors[0] = np.repeat(self._q, tree.size)[:afterstates]
-        q, lower, residual, pushed = np.empty((4, afterstates))
-        v, d = np.empty((2, len(self.pomdp.state) * tree.size))
-        queue, queued = np.empty(afterstates, np.int64), np.zeros(afterstates, np.bool_)
+        (q, lower), rows = np.empty((2, afterstates)), (len(self.pomdp.offsets) - 1) * tree.size
+        v, d = np.empty((2, values_of(self.pomdp) * tree.size))
+        residual, pushed = np.empty((2, rows))
+        queue, queued = np.empty(rows, np.int64), np.zeros(rows, np.bool_)
         long, policy = not ends_soon(self.pomdp.stopping[:-1]), self._actions * tree.size
         return _InfiniteMdp(
             True, long, q, lower, ancestors, v, policy, d, residual, pushed, queue, queued

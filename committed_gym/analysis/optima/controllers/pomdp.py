@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from committed_gym.analysis.optima.history.pomdp import ReducedPomdp
+from committed_gym.analysis.optima.history.pomdp import LEAST, ReducedPomdp
 from committed_gym.analysis.solvers.lazy_compilation import lazy_jit
 from committed_gym.analysis.solvers.process import Process
 from committed_gym.utils.checks import Floats, Ints
 from committed_gym.utils.compiled import helper, inline
-from committed_gym.utils.indexing import offsets_of
+from committed_gym.utils.indexing import expand, offsets_of
 
 #: In a partial controller, a variable that is not fixed.
 FREE = -1
@@ -24,6 +24,11 @@ class Pomdp(NamedTuple):
     Each state has `width` rows: its `actions`, and perhaps a stop action that only the relaxation
     may take. The edges of the last row are b₀. State s has the pairs from `first[s]` up to
     `first[s + 1]`, and each pair has its `state` and its `observation`.
+
+    With T and O apart, a row's edges have the weight γ T(s' | s, a), and lead to *arrivals* (a, s')
+    instead. Those are numbered after the pairs, and s' has the ones from `arrivals[s']` on. Each
+    has one more row after the last, whose edges have the weight O(o | a, s') and lead to pairs.
+    Otherwise `arrivals` is empty.
     """
 
     offsets: Ints
@@ -34,6 +39,7 @@ class Pomdp(NamedTuple):
     first: Ints
     state: Ints
     observation: Ints
+    arrivals: Ints
     actions: int
     width: int
 
@@ -42,19 +48,34 @@ def pomdp_of(reduced: ReducedPomdp, process: Process) -> Pomdp:
     """The arrays of `process`, which is that of `reduced`, perhaps with stop actions."""
     width = int(process.first[1])
     rows = reduced.root * width + 1
-    edges = process.offsets[rows]
-    keys = process.target[:edges] * reduced.n_features + reduced.seen[:edges]
+    offsets, edges = process.offsets[: rows + 1], process.offsets[rows]
+    target, seen, weight = process.target[:edges], reduced.seen[:edges], process.weight[:edges]
+    arrival = arrivals = np.zeros(0, dtype=np.int64)
+    if reduced.apart:
+        sensor, count = reduced.sensor, len(reduced.sensor.target)
+        keys, arrival = np.unique(target * count + seen, return_inverse=True)
+        entered, row = np.divmod(keys, count)
+        source, entry = expand(sensor.offsets[row], sensor.offsets[row + 1])
+        offsets = np.append(offsets, edges + offsets_of(source, len(row))[1:])
+        target, seen, arrivals = (
+            entered[source],
+            sensor.seen[entry],
+            offsets_of(entered, reduced.root),
+        )
+        weight = np.append(weight, sensor.probability[entry])
+    keys = target * reduced.n_features + seen
     pairs, pair = np.unique(keys, return_inverse=True)
     state, observation = np.divmod(pairs, reduced.n_features)
     return Pomdp(
-        offsets=process.offsets[: rows + 1],
-        pair=pair,
-        weight=process.weight[:edges],
+        offsets=offsets,
+        pair=np.append(len(pairs) + arrival, pair),
+        weight=weight,
         stopping=process.stopping[:rows],
         reward=process.reward[:rows],
         first=offsets_of(state, reduced.root),
         state=state,
         observation=observation,
+        arrivals=len(pairs) + arrivals,
         actions=reduced.n_actions,
         width=width,
     )
@@ -63,6 +84,25 @@ def pomdp_of(reduced: ReducedPomdp, process: Process) -> Pomdp:
 def work_of_pass(pomdp: Pomdp, size: int) -> int:
     """The work of backing up every afterstate once."""
     return size * (len(pomdp.pair) + 4 * len(pomdp.stopping))
+
+
+def values_of(pomdp: Pomdp) -> int:
+    """How many pairs and arrivals there are. V has an entry for each, with each memory state."""
+    return len(pomdp.state) + len(pomdp.offsets) - 1 - len(pomdp.stopping)
+
+
+def pairs_after(pomdp: Pomdp, rows: Ints) -> Ints:
+    """The pairs that some rows lead to."""
+    pairs = pomdp.pair[expand(pomdp.offsets[rows], pomdp.offsets[rows + 1])[1]]
+    if len(pomdp.arrivals) and len(pairs) and pairs[0] >= len(pomdp.state):
+        return pairs_after(pomdp, row_of(pomdp, np.unique(pairs)))
+    return pairs
+
+
+@inline
+def row_of(pomdp: Pomdp, arrival: Any) -> Any:
+    """The row that leads from an arrival to its pairs."""
+    return len(pomdp.stopping) + arrival - len(pomdp.state)
 
 
 @inline
@@ -79,6 +119,19 @@ def backup(pomdp: Pomdp, size: int, v: Floats, row: int, memory: int) -> float:
     for edge in range(np.uint64(pomdp.offsets[row]), np.uint64(pomdp.offsets[row + 1])):
         q += pomdp.weight[edge] * v[np.uint64(pomdp.pair[edge] * size + memory)]
     return -np.inf if q != q else q
+
+
+@inline
+def average(pomdp: Pomdp, size: int, v: Floats, state: int) -> None:
+    """V(a, s', m) = Σ O(o | a, s') V(s', o, m) at each arrival in one s', if there are arrivals."""
+    if len(pomdp.arrivals):
+        for arrival in range(pomdp.arrivals[state], pomdp.arrivals[state + 1]):
+            row = row_of(pomdp, arrival)
+            for memory in range(size):
+                mean = 0.0
+                for edge in range(np.uint64(pomdp.offsets[row]), np.uint64(pomdp.offsets[row + 1])):
+                    mean += pomdp.weight[edge] * v[np.uint64(pomdp.pair[edge] * size + memory)]
+                v[arrival * size + memory] = mean
 
 
 @helper
@@ -108,16 +161,41 @@ def _arrays(pomdp: Pomdp, size: int, table: Ints, policy: Ints) -> tuple[Any, ..
                     count += 1
                 index[pair * size + memory] = known[choice]
     afterstates[count], count = start_of(pomdp, size), count + 1
+    # The observations after an arrival count as one wherever they lead to the same choice.
+    sensing, entries = len(pomdp.offsets) - 1 - len(pomdp.stopping), 0
+    room = size * (pomdp.offsets[-1] - pomdp.offsets[len(pomdp.stopping)])
+    begins, chosen, share = (
+        np.zeros(sensing * size + 1, np.int64),
+        np.empty(room, np.int64),
+        np.zeros(room),
+    )
+    place = np.full(count if sensing else 0, -1)
+    for i in range(sensing * size):
+        row, memory = len(pomdp.stopping) + i // size, i % size
+        for edge in range(pomdp.offsets[row], pomdp.offsets[row + 1]):
+            later = index[pomdp.pair[edge] * size + memory]
+            if place[later] < begins[i]:
+                place[later], chosen[entries], entries = entries, later, entries + 1
+            share[place[later]] += pomdp.weight[edge]
+        begins[i + 1] = entries
     for i in range(count):
-        edges += pomdp.offsets[afterstates[i] // size + 1] - pomdp.offsets[afterstates[i] // size]
+        row, memory = divmod(afterstates[i], size)
+        edges += 0 if sensing else pomdp.offsets[row + 1] - pomdp.offsets[row]
+        for edge in range(pomdp.offsets[row], pomdp.offsets[row + 1] if sensing else 0):
+            arrival = pomdp.pair[edge] * size + memory - len(index)
+            edges += begins[arrival + 1] - begins[arrival]
     offsets, stopping, reward = np.empty(count + 1, np.int64), np.empty(count), np.empty(count)
     target, weight = np.empty(edges, np.int64), np.empty(edges)
     offsets[0] = edges = 0
     for i in range(count):
         row, memory = divmod(afterstates[i], size)
         for edge in range(pomdp.offsets[row], pomdp.offsets[row + 1]):
-            target[edges] = index[pomdp.pair[edge] * size + memory]
-            weight[edges] = pomdp.weight[edge]
-            edges += 1
+            product = pomdp.pair[edge] * size + memory
+            if not sensing:
+                target[edges], weight[edges], edges = index[product], pomdp.weight[edge], edges + 1
+                continue
+            for k in range(begins[product - len(index)], begins[product - len(index) + 1]):
+                target[edges], weight[edges] = chosen[k], max(pomdp.weight[edge] * share[k], LEAST)
+                edges += 1
         offsets[i + 1], stopping[i], reward[i] = edges, pomdp.stopping[row], pomdp.reward[row]
     return np.arange(count + 1), offsets, target, weight, stopping, reward, index

@@ -10,7 +10,7 @@ from collections import deque
 
 import numpy as np
 
-from committed_gym.analysis.optima.controllers.pomdp import Pomdp
+from committed_gym.analysis.optima.controllers.pomdp import Pomdp, row_of
 from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.policies import Controller
 from committed_gym.utils.checks import Bools, Ints
@@ -47,17 +47,21 @@ def shrink(pomdp: Pomdp, graph: Controller, largest: int, clock: Clock) -> Ints 
 def _rules_in_use(pomdp: Pomdp, graph: Controller, clock: Clock) -> _Rules | None:
     """The graph's edges that an episode can reach, with nodes in the order of reaching them."""
     rules: _Rules = [{}]
-    root = len(pomdp.stopping) - 1, 0
+    root, pairs = (len(pomdp.stopping) - 1, 0), len(pomdp.state)
     seen, pending, number, work = {root}, deque([root]), {0: 0}, 0
     while pending and work <= _WORK and not clock.expired:
         row, node = pending.popleft()
         for pair in pomdp.pair[pomdp.offsets[row] : pomdp.offsets[row + 1]].tolist():
-            variable, work = (node, pomdp.observation.item(pair)), work + 1
-            action, next_node = graph.actions.item(variable), graph.memories.item(variable)
-            if number.setdefault(next_node, len(rules)) == len(rules):
-                rules.append({})
-            rules[number[node]][variable[1]] = action, number[next_node]
-            afterstate = pomdp.state.item(pair) * pomdp.width + action, next_node
+            work += 1
+            if pair >= pairs:  # an arrival
+                afterstate = row_of(pomdp, pair), node
+            else:
+                variable = node, pomdp.observation.item(pair)
+                action, next_node = graph.actions.item(variable), graph.memories.item(variable)
+                if number.setdefault(next_node, len(rules)) == len(rules):
+                    rules.append({})
+                rules[number[node]][variable[1]] = action, number[next_node]
+                afterstate = pomdp.state.item(pair) * pomdp.width + action, next_node
             if afterstate not in seen:
                 seen.add(afterstate)
                 pending.append(afterstate)

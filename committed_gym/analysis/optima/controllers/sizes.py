@@ -18,6 +18,7 @@ from committed_gym.analysis.optima.history.pomdp import reduced_pomdp
 from committed_gym.analysis.optima.optimum import Optimum, number
 from committed_gym.analysis.solvers.clock import Clock, OutOfTimeError, check_time, now
 from committed_gym.analysis.solvers.induction import TooLongError, best_within
+from committed_gym.analysis.solvers.phases import edges_of
 from committed_gym.analysis.solvers.process import is_deterministic, mdp_process
 from committed_gym.analysis.solvers.values import evaluate
 from committed_gym.formats.legal import stand_ins
@@ -57,7 +58,7 @@ class Sizes:
         self, model: Model, horizon: int | None, clock: Clock, history: Optimum | None = None
     ) -> None:
         self.model, self.horizon, self.history = model, horizon, history
-        self._reduced = reduced = reduced_pomdp(model).multiplied()
+        self._reduced = reduced = reduced_pomdp(model)
         self.unit, self._clock, self._quick = reduced.unit, clock, _QUICK
         self._mdp_due, self._mdp = history is None, math.inf
         self._searches: dict[int, Portfolio] = {}
@@ -174,7 +175,7 @@ class Sizes:
         """What is known of one size."""
         best, certified = self.incumbent(size), bool(self.settled(size))
         value = (best.value - self.tail * self._tail_matters(best)) * self.unit
-        if best.size * self.model.underlying.n_expanded <= self._quick or self._tail_matters(best):
+        if best.size * edges_of(self.model) <= self._quick or self._tail_matters(best):
             self._quick = 0  # if the time runs out, no other size tries again
             with _within(self._clock):
                 value = evaluate(self.model, _controller(self.model, best), self.horizon)

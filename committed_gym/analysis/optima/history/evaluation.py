@@ -8,7 +8,7 @@ import numpy as np
 
 from committed_gym.analysis.optima.history.budget import SolverBudget
 from committed_gym.analysis.optima.history.mdps import estimate
-from committed_gym.analysis.optima.history.pomdp import ReducedPomdp, SensorRows
+from committed_gym.analysis.optima.history.pomdp import LEAST, ReducedPomdp, SensorRows
 from committed_gym.analysis.solvers.clock import OutOfTimeError
 from committed_gym.analysis.solvers.horizons import return_within
 from committed_gym.analysis.solvers.lazy_compilation import lazy_jit
@@ -19,7 +19,6 @@ from committed_gym.utils.checks import Ints
 # The most edges in a chain, and the work that each is taken to need until the chain is solved.
 _EDGES, _PER_EDGE = 5_000_000, 300
 _FEW_PAIRS = 500
-_LEAST = math.ulp(0)  # what can happen must stay possible
 
 
 class BoundedPolicy(NamedTuple):
@@ -100,7 +99,7 @@ def _pairs(
                     queue[len(number)] = pair
                     number[pair] = len(number)
                 moved = process.weight[edge] * sensor.probability[entry] / count
-                target[edges], weight[edges] = number[pair], max(moved, _LEAST)
+                target[edges], weight[edges] = number[pair], max(moved, LEAST)
                 edges += 1
         head += 1
         offsets[head] = edges

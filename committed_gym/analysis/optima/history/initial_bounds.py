@@ -75,15 +75,20 @@ def rule_out_illegal(
 def _backward(
     pomdp: ReducedPomdp, staged: StagedPomdp, beyond: float, budget: SolverBudget
 ) -> InitialBounds:
-    """One pass from the last stages, where the bounds are crude, back to the first."""
+    """A pass from the last stages, where the bounds are crude, back to the first."""
     stages, (low, high) = staged.stages, pomdp.range_within(beyond)
-    shape = (end := int(stages.states.sum()), pomdp.n_actions)
+    shape = (int(stages.states.sum()), pomdp.n_actions)
     corners, alphas = np.full(shape, np.inf), np.full(shape, low)
     corners[np.repeat(stages.last > 0, stages.states)] = high
-    while end:
-        budget.deadline.check()
-        end, _, work = fast_informed_bound(staged, corners, alphas, end, 2 * 10**7)
-        budget.work += work
+    # With T and O apart the first pass gives the MDP's bound, and a second costs their product.
+    product = (3 + pomdp.n_actions) * pomdp.joint_offsets[-1] * (len(corners) / pomdp.root)
+    twice = pomdp.apart and product < min(budget.affordable, 2e9) / 4
+    for blind in [alphas, np.zeros((0, 0))][: 1 + twice]:
+        end = len(corners)
+        while end:
+            budget.deadline.check()
+            end, _, work = fast_informed_bound(staged, corners, blind, end, 2 * 10**7)
+            budget.work += work
     return InitialBounds(corners, alphas)
 
 

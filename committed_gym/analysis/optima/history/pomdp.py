@@ -18,6 +18,8 @@ from committed_gym.model import Model
 from committed_gym.utils.checks import Bools, Floats, Ints
 from committed_gym.utils.indexing import expand, groups_of, offsets_of
 
+#: The weight of an edge whose product underflows, as what can happen must stay possible.
+LEAST = math.ulp(0)
 _CACHED = 16_384  # as many numbers as stay in the CPU's cache from one NumPy call to the next
 # T and O are kept apart if their product has so many times more edges, and at least so many.
 _SAVING, _LARGE = 3, 2000
@@ -84,7 +86,7 @@ class ReducedPomdp:
         process = process._replace(
             offsets=self.joint_offsets,
             target=process.target[edge],
-            weight=weight.clip(min=math.ulp(0), out=weight),  # what can happen must stay possible
+            weight=weight.clip(min=LEAST, out=weight),
         )
         seen, sensor = sensor.seen[entry], _sure_of_each(self.n_features)
         return replace(self, process=process, seen=seen, sensor=sensor)

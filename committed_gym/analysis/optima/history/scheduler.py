@@ -161,7 +161,7 @@ class Scheduler:
                 # The horizon may cost its policy far less than `below`. Then it is worth going on.
                 self._evaluate(hsvi.graph())
                 lost = max(hsvi.lower - self.best.lower, 0)
-                least, unmeasured = min(least, 2 * (lost + above)), False
+                least, unmeasured = min(least, 4 * (lost + above)), False
                 continue
             if hsvi.finished or hsvi.gap <= goal or self._over(found):
                 break
