@@ -25,14 +25,7 @@ from unbounded import allowing_inf
 seeds = st.integers(0, 10**6)
 horizons = st.sampled_from([None, None, None, 1, 3, 12, 300])
 
-
-@pytest.fixture(autouse=True, scope="module")
-def always_walk():
-    """Otherwise the tiny models here would be settled by shortcuts, before any tree is walked."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(portfolio, "_FEW", 0)
-        patch.setattr(sizes, "_SIMPLE", 0)
-        yield
+pytestmark = pytest.mark.usefixtures("always_walk")
 
 
 def tiny_model(seed):
