@@ -1,17 +1,20 @@
-"""The CPU time that `optimal_history` takes on the library's own envs, with default settings."""
+"""The CPU time that `optimal_history` takes on the library's own envs, and what it finds."""
 
+import resource
 import time
 
 import gymnasium as gym
+import numpy as np
 
-from committed_gym import Model, analysis, model_of
+from committed_gym import Model, ModelEnv, analysis, model_of
+from committed_gym.analysis.solvers import clock
 
 
 def made(name, **arguments):
     return model_of(gym.make(f"committed_gym/{name}-v0", **arguments))
 
 
-def main():
+def small_models():
     maze = ["." * 30] * 29 + ["." * 29 + "G"]
     models = {
         "Tiger": made("Tiger"),
@@ -30,5 +33,38 @@ def main():
         print("|", " | ".join([*row, "yes" if found.certified else "no", f"{seconds:.3f}"]), "|")
 
 
+def simulated(model, policy, episodes):
+    """The mean discounted return of a policy's controller, and its standard error."""
+    env, controller, returns = ModelEnv(model), policy.controller(), np.zeros(episodes)
+    env.reset(seed=0)
+    for episode in range(episodes):
+        observation, weight, over = env.reset()[0], 1.0, False
+        controller.reset()
+        while not over and weight > 1e-6:
+            observation, reward, over, _, _ = env.step(controller(observation))
+            returns[episode] += weight * reward
+            weight *= model.discount
+    return returns.mean(), returns.std() / episodes**0.5
+
+
+def rock_sample():
+    for horizon in None, 30:  # compiles
+        small = made("RockSample", size=7, rocks=8, published=True)
+        analysis.optimal_history(small, seconds=None, nodes=5000, horizon=horizon)
+    model = made("RockSample", size=11, rocks=11, published=True)
+    found = analysis.optimal_history(model, seconds=60)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    mean, error = simulated(model, found.policy, 40_000)
+    print(f"\n11×11: {found.value:.2f} to {found.upper_bound:.2f}, with a peak of {peak:.2f} GB.")
+    print(f"Its policy earns {mean:.2f} ± {error:.2f} in simulation.", flush=True)
+    print("\n| horizon | floor | upper bound |\n" + "|---" * 3 + "|")
+    for horizon in None, 1000, 100, 30:
+        model = made("RockSample", size=7, rocks=8, published=True)
+        found = analysis.optimal_history(model, horizon=horizon)
+        print(f"| {horizon} | {found.value:.2f} | {found.upper_bound:.2f} |", flush=True)
+
+
 if __name__ == "__main__":
-    main()
+    clock.now = time.process_time  # so that other programs take nothing from `seconds`
+    small_models()
+    rock_sample()

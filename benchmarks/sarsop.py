@@ -2,7 +2,7 @@
 
     python benchmarks/sarsop.py path/to/pomdpsol Hallway.pomdpx --marks 10 120 --keep traces/
 
-Both solvers run on one core. Reading the file is timed apart, and numba's compiling is left out.
+Both solvers run on one core. Reading the file is not timed for either, nor is numba's compiling.
 """
 
 import argparse
@@ -27,10 +27,9 @@ DIGITS = 5e-6  # SARSOP prints six
 
 
 def sarsop_run(program, file, seconds):
-    """The CPU seconds that SARSOP takes to read a file, and its progress for `seconds` after that.
+    """A (CPU seconds, floor, upper bound, gap) for each line of progress that SARSOP prints.
 
-    Each line of progress is (CPU seconds, lower bound, upper bound, gap). It runs with its default
-    settings, so it stops by itself at a gap of 0.001.
+    It runs with its default settings, so it stops by itself at a gap of 0.001.
     """
     trace, reading = [], 0.0
     reader, terminal = os.openpty()  # into a pipe, SARSOP would hold its lines back
@@ -50,7 +49,7 @@ def sarsop_run(program, file, seconds):
         solver.wait()
     if not trace:
         raise SystemExit(f"{program} printed no bounds for {file}")
-    return reading, trace
+    return trace
 
 
 def kept_run(program, file, seconds, folder):
@@ -71,9 +70,8 @@ def first_with(trace, floor=-math.inf, gap=math.inf):
 
 def our_run(file, floor, gap, seconds):
     """Like `sarsop_run`. It ends once it has the floor and the gap."""
-    began = time.process_time()
-    model = Model.from_pomdp(file)
-    reading, trace, began = time.process_time() - began, [], time.process_time()
+    model = Model.from_pomdp(file)  # anew, as a model keeps some of a search's work
+    trace, began = [], time.process_time()
     # A budget of work, not of wall time, keeps other programs out of the result.
     search = Scheduler(model, None, None, SolverBudget(Clock(None), most_work=1e9 * seconds), None)
 
@@ -85,15 +83,15 @@ def our_run(file, floor, gap, seconds):
 
     with contextlib.suppress(StopIteration):
         note(*search.run(note)[1:3])
-    return reading, trace
+    return trace
 
 
 def median_run(*arguments):
     """The middle one of three runs, or one alone if it takes over two seconds."""
     runs = [our_run(*arguments)]
-    if runs[0][1][-1][0] <= 2:
+    if runs[0][-1][0] <= 2:
         runs += [our_run(*arguments), our_run(*arguments)]
-    return sorted(runs, key=lambda run: run[1][-1][0])[len(runs) // 2]
+    return sorted(runs, key=lambda run: run[-1][0])[len(runs) // 2]
 
 
 def rows(file, theirs, ours, marks):
@@ -112,11 +110,11 @@ def plot(runs, path):
     figure = Figure((3.4 * columns, 2.8 * lines), layout="constrained")
     for place, (file, (theirs, ours)) in enumerate(runs.items(), 1):
         ax = figure.add_subplot(lines, columns, place, title=file.stem)
-        for (_, trace), name, colour in (ours, "optimal_history", "C0"), (theirs, "SARSOP", "C1"):
+        for trace, name, colour in (ours, "optimal_history", "C0"), (theirs, "SARSOP", "C1"):
             seconds, lower, upper, _ = zip(*trace, strict=True)
             ax.semilogx(seconds, lower, color=colour, label=name)
             ax.semilogx(seconds, upper, color=colour)
-        _, lower, upper, gap = theirs[1][-1]
+        _, lower, upper, gap = theirs[-1]
         ax.set(xlabel="CPU seconds", ylabel="bounds", ylim=(lower - gap, upper + gap))
     figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=2)
     figure.savefig(path, dpi=110)
@@ -137,14 +135,10 @@ def main():
     print("| file | floor | gap | SARSOP | our floor | our gap | ratio |\n" + "|---" * 7 + "|")
     for file in arguments.files:
         theirs = kept_run(program, file, seconds, arguments.keep)
-        _, floor, _, gap = theirs[1][-1]
+        _, floor, _, gap = theirs[-1]
         runs[file] = theirs, (ours := median_run(file, floor, gap, seconds))
-        for row in rows(file, theirs[1], ours[1], arguments.marks):
+        for row in rows(file, theirs, ours, arguments.marks):
             print("|", " | ".join(map(str, row)), "|", flush=True)
-    print("\n| file | SARSOP reads it | we do | ratio |\n" + "|---" * 4 + "|")
-    for file, ((theirs, _), (ours, _)) in runs.items():
-        if theirs > 0.1:
-            print(f"| {file.stem} | {theirs:.2f} | {ours:.2f} | {theirs / ours:.3g} |")
     if arguments.plot:
         plot(runs, arguments.plot)
 

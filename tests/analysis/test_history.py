@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from committed_agents import score
 from committed_gym import Model, ModelEnv, analysis, model_of
-from committed_gym.analysis.optima.history import initial_bounds, scheduler
+from committed_gym.analysis.optima.history import initial_bounds, pomdp, scheduler, stages
 from committed_gym.analysis.optima.history.budget import SolverBudget
 from committed_gym.analysis.optima.history_optimum import history_ceiling
 from committed_gym.policies.history import AT_RANDOM, HistoryPolicy
-from random_models import awkward_model, random_model
+from random_models import awkward_model, random_model, random_pomdp
 from textbook_hsvi import arrays_of
 from unbounded import allowing_inf
 
@@ -96,6 +96,21 @@ class TestBounds:
         assert found.certified
         assert found.value - 1e-10 <= best <= found.upper_bound + 1e-10
         assert earned(model, found.policy, horizon) >= found.value - 1e-10
+
+    @settings(max_examples=20)
+    @given(seeds, st.integers(1, 4))
+    def test_t_and_o_apart_give_the_best_of_all_histories(self, seed, horizon):
+        arrays = random_pomdp(seed, seed % 2 == 0, ending=seed % 3 == 0, illegal=seed % 5 == 0)
+        model = Model.from_arrays(**arrays, discount=[1, 0.9, 0.3, 0.05][seed // 2 % 4])
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(pomdp, "_SAVING", 0)
+            patch.setattr(pomdp, "_LARGE", 0)
+            found, early = (solve(model, 1e-8, horizon=horizon, nodes=n) for n in (None, 2))
+        best = best_of_all_histories(model, horizon)
+        assert found.certified
+        for each in found, early:
+            assert each.value - 1e-10 <= earned(model, each.policy, horizon)
+            assert best <= each.upper_bound + 1e-10
 
     @settings(max_examples=25)
     @given(seeds, st.sampled_from([1, 2, 7, 60]), st.sampled_from([None, 6]))
@@ -278,6 +293,18 @@ def test_an_impossible_observation_is_named():
         policy(nothing)
     with pytest.raises(ValueError, match="whole numbers from 0 to 3"):
         policy(17)
+
+
+def test_many_observations_are_never_multiplied_with_the_transitions():
+    random = np.random.default_rng(0)
+    moves, sensor = (random.dirichlet(np.ones(size), (2, 60)) for size in (60, 300))
+    rewards, start = random.normal(size=(60, 2)), np.full(60, 1 / 60)
+    model = Model.from_arrays(moves, rewards, start, observation_probabilities=sensor, discount=0.9)
+    solve(model, nodes=5)
+    analysis.optimal_reactive(model, nodes=1, seconds=None)
+    assert "joint" not in vars(model.underlying)
+    staged = stages.in_stages(pomdp.reduced_pomdp(model))[0]
+    assert len(staged.weight) < 2.1 * (moves.size + sensor.size)
 
 
 def hard_model():

@@ -112,7 +112,7 @@ class Enumeration:
             self.bytes += 2 * bits.nbytes
         action, seen = np.divmod(branch, self.pomdp.n_features)
         choice = (self.expanded + parent) * actions + action
-        reward, stopping, random = (column[beliefs.state] for column in self._columns)
+        reward, stopping, random = (x.take(beliefs.state, axis=0) for x in self._columns)
         terms = np.hstack([reward, np.abs(reward), stopping, random]) * beliefs.probability[:, None]
         means = np.add.reduceat(terms, beliefs.offsets[:-1])
         self._parts.append((choice, seen, target, weight, dropped, means))
@@ -160,12 +160,12 @@ class Enumeration:
             parent, outcome = parent[source], branch * states + sensor.target[row[source]]
             mass, edges = mass[source] * sensor.probability[entry], edges + len(entry)
         parent, outcome, mass = _summed(parent, outcome, self._outcomes, mass)
-        branch, target = np.divmod(outcome, states)
+        branch = outcome // states
         begins = np.ones(len(mass) + 1, dtype=bool)
         begins[1:-1] = (parent[1:] != parent[:-1]) | (branch[1:] != branch[:-1])
         offsets, child = np.flatnonzero(begins), begins[:-1].cumsum() - 1
         weight = sums_by(child, mass)
-        children = _Beliefs(offsets, target, mass / weight[child])
+        children = _Beliefs(offsets, outcome - branch * states, mass / weight[child])
         return parent[offsets[:-1]], branch[offsets[:-1]], weight, children, edges
 
     def _errors(self, target: Ints, random: Bools) -> Floats:
@@ -224,7 +224,10 @@ def _summed(parent: Ints, outcome: Ints, outcomes: int, mass: Floats) -> tuple[I
     """The distinct pairs of a parent and an outcome, sorted, and their mass where it is not 0."""
     keys, merged = np.unique(parent * outcomes + outcome, return_inverse=True)
     mass = sums_by(merged, mass)
-    return *np.divmod(keys[mass > 0], outcomes), mass[mass > 0]
+    if not mass.all():
+        keys, mass = keys[mass > 0], mass[mass > 0]
+    parent = keys // outcomes  # which is several times as fast as `divmod`
+    return parent, keys - parent * outcomes, mass
 
 
 def _certain(states: Ints) -> _Beliefs:
