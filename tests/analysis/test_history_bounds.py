@@ -15,6 +15,8 @@ from hypothesis import strategies as st
 import exact_fractions
 from committed_gym import Model, analysis
 from committed_gym.analysis.optima.history import mdps, scheduler, search_histories
+from committed_gym.analysis.optima.history.pomdp import reduced_pomdp
+from committed_gym.analysis.optima.history.stages import in_stages
 from committed_gym.analysis.optima.history_optimum import history_ceiling
 from committed_gym.analysis.solvers import clock
 from committed_gym.policies.history import AT_RANDOM
@@ -230,12 +232,12 @@ def test_a_shorter_horizon_does_not_loosen_the_bounds_of_a_large_model():
         assert 15 < found.value <= found.upper_bound < 26 < with_state
 
 
-def test_a_horizon_of_30_widens_the_gap_of_a_large_model_little():
+def test_a_large_model_keeps_useful_bounds_within_a_short_horizon():
     made = model("RockSample", size=7, rocks=8, published=True)
-    endless, short = (search_histories(made, None, None, horizon=h, work=2e9) for h in (None, 30))
-    assert 21.11 < endless.value <= endless.upper_bound < 24.61  # which is what SARSOP finds
-    assert short.value <= endless.upper_bound
-    assert short.upper_bound - short.value < 1.5 * (endless.upper_bound - endless.value)
+    assert set(in_stages(reduced_pomdp(made))[0].stages.states) == {1, 2**8}  # the place is known
+    # The first budget has no room for a stage for each step, so its policy does not count time.
+    rough, finer = (search_histories(made, None, None, horizon=30, work=w) for w in (5e8, 3e9))
+    assert 19 < rough.value < 20.5 < finer.value <= finer.upper_bound < rough.upper_bound < 26
 
 
 def assert_no_looser_than_its_neighbours(made, found, horizon):
