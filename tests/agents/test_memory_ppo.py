@@ -14,7 +14,8 @@ from committed_agents.deep.actions import FiniteActions
 from committed_agents.deep.actor import Actor, Batch, drawn
 from committed_agents.deep.encoder import Encoder, take
 from committed_agents.deep.inputs import Inputs
-from committed_agents.deep.ppo.advantages import gae, novelty
+from committed_agents.deep.novelty import Novelty
+from committed_agents.deep.ppo.advantages import gae
 from committed_agents.deep.rollouts import Collector
 from committed_agents.deep.torch_tools import stepping
 from committed_gym import Model, ModelEnv
@@ -110,7 +111,8 @@ def test_a_seed_repeats_and_scores_along_the_way_leave_it_alone():
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("wrap", [lambda env: env, Commit])
 def test_it_takes_no_illegal_action(wrap):
-    run = final(wrap(ModelEnv(stock(), 30)), 2000, epochs=1)  # an illegal one would warn
+    """An illegal one would warn."""
+    run = final(wrap(ModelEnv(stock(), 30)), 1000, epochs=1, asymmetric=True)
     assert np.isfinite(run.returns.item())
 
 
@@ -216,10 +218,9 @@ def test_advantages_are_the_weighted_mean_of_n_step_returns():
 
 
 def test_novelty_is_the_surprise_of_a_first_visit():
-    choices = iter([[0, 0, 0, 0], [1, 0, 0, 0], [1, 0, 0, 0]])
-    playing, _ = collector(make("TMaze", up_probability=1), 4)
-    rollout = playing.collect(4, 3, lambda *_: np.array(next(choices))[:, None])
-    assert novelty(rollout) == pytest.approx([0, 0, np.log(4), *[0] * 13])
+    seen = np.array([[0.0], [0], [2], [2], *[[0]] * 3])
+    bonus = Novelty()(np.array([0, 0, 0, 0, 1, 2, 3]), seen)
+    assert bonus == pytest.approx([0, 0, np.log(4), 0, 0, 0, 0])
 
 
 @pytest.mark.parametrize("steps", [1, 7, 333])

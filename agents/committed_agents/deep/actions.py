@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import NDArray
 
 from committed_agents.deep.inputs import Inputs
 from committed_gym.utils import numbering
@@ -52,7 +53,7 @@ class FiniteActions:
         """How a choice is shown to a network."""
         return Inputs.of(spaces.Discrete(self.outputs + 1, start=-1))
 
-    def none(self, rows: int) -> Ints:
+    def none(self, rows: int) -> NDArray[Any]:
         """What stands for the last choice at the start of episodes."""
         return np.full((rows, 1), -1)
 
@@ -119,7 +120,7 @@ class BoxActions:
         """How a choice is shown to a network."""
         return Inputs.of(spaces.Box(-np.inf, np.inf, (self.outputs,)))
 
-    def none(self, rows: int) -> Floats:
+    def none(self, rows: int) -> NDArray[Any]:
         """What stands for the last choice at the start of episodes."""
         return np.zeros((rows, self.outputs))
 

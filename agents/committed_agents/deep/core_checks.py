@@ -36,7 +36,7 @@ def check_core(make: Maker, inputs: int, width: int) -> None:
         # A weight that starts at 0 would hide what lies behind it until training has moved it.
         moved = copy.deepcopy(module)
         for weights in moved.parameters():
-            weights += 0.05 * torch.randn_like(weights) * (weights == 0)
+            weights.add_(0.05 * torch.randn_like(weights) * (weights == 0))
         _check_outputs(name, moved, x, width)
 
 

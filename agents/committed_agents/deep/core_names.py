@@ -36,8 +36,8 @@ def maker_of(core: Core) -> Maker:
 def describe(core: Core) -> dict[str, Any]:
     """A core as JSON data: its name, and the keywords of a `functools.partial`."""
     maker, keywords = maker_of(core), {}
-    if isinstance(maker, functools.partial) and not maker.args and _is_json(maker.keywords):
-        maker, keywords = maker.func, maker.keywords
+    if isinstance(core, functools.partial) and not core.args and _is_json(core.keywords):
+        maker, keywords = core.func, core.keywords
     module = "__main__" if maker.__module__ in sources.MAIN else maker.__module__
     name = f"{module}:{getattr(maker, '__qualname__', '<unnamed>')}"
     return {"name": {path: own for own, path in CORES.items()}.get(name, name), "with": keywords}

@@ -1,7 +1,11 @@
 """A loss for predicting the next observation and reward, which teaches a memory what to keep."""
 
+from typing import Any
+
 import numpy as np
+import torch
 from gymnasium import spaces
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -51,7 +55,7 @@ class Predictor(nn.Module):
     def targets(self, before: Floats, after: Floats, rewards: Floats) -> Vector:
         """What should have been predicted for steps from one raw observation to another."""
         if len(places := self.inputs.places):
-            shown = np.zeros((len(after), self.logits), np.float32)
+            shown: NDArray[Any] = np.zeros((len(after), self.logits), np.float32)
             np.put_along_axis(shown, (after.astype(np.int64) + places) % self.logits, 1, axis=1)
             numbers = rewards[:, None]
         else:
@@ -68,7 +72,9 @@ class Predictor(nn.Module):
         """
         predicted = self.output(hidden * (1 + self.gain.forward(choices)))
         sizes = [self.logits, predicted.shape[1] - self.logits]
-        (logits, numbers), (shown, wanted) = predicted.split(sizes, 1), targets.split(sizes, 1)
+        (logits, numbers), (shown, wanted) = (
+            torch.split(t, sizes, 1) for t in (predicted, targets)
+        )
         if self.cross_entropy:
             surprise = functional.binary_cross_entropy_with_logits(logits, shown, reduction="sum")
         else:

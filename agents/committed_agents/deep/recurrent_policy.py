@@ -51,7 +51,7 @@ class RecurrentPolicy(Storable):
     def of(cls, actor: Actor, core: Core, temperature: float) -> Self:
         """The policy of a network as it is now."""
         weights = {_WEIGHTS + k: v.cpu().numpy().copy() for k, v in actor.state_dict().items()}
-        facts = {"core": core_names.describe(core), "sizes": actor.sizes}
+        facts: dict[str, Any] = {"core": core_names.describe(core), "sizes": actor.sizes}
         facts |= {"actions": actor.actions.to_data(), "temperature": temperature}
         inputs = actor.encoder.observation.inputs.to_arrays()
         policy = cls(inputs | weights | {"details": from_json(facts)})
@@ -121,8 +121,8 @@ class RecurrentPolicy(Storable):
 
         from committed_agents.deep.actor import Actor
 
-        named = self.core is None
-        make = core_names.find(self._facts["core"]) if named else core_names.maker_of(self.core)
+        core = core_names.find(self._facts["core"]) if self.core is None else self.core
+        make = core_names.maker_of(core)
         with torch.random.fork_rng(devices=[]):
             actor = Actor(self.inputs, self.actions, make, **self._facts["sizes"]).eval()
         try:

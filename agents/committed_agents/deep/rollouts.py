@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -47,9 +47,9 @@ class Rows(NamedTuple):
     hidden: Ints
     steps: Ints
 
-    def take(self, rows: Ints) -> Self:
+    def take(self, rows: Ints) -> "Rows":
         """Some of the rows."""
-        return self._make([column[rows] for column in self])
+        return Rows(*[column[rows] for column in self])  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -202,7 +202,7 @@ class Collector:
         self.taken, ended = self.counter.after(self.calls), step.terminated | step.truncated
         # Without a discount, a return that went on past the horizon need not be finite.
         discount = self.discount * ~(ended if self.discount == 1 else step.terminated)
-        return self._raw(step.observations), step.rewards, discount, ended
+        return self._raw(step.observations), step.rewards, np.asarray(discount), ended
 
     def _raw(self, observations: Any) -> Floats:
         return self.encoder.observation.inputs.rows(observations)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,12 +28,13 @@ def one_thread() -> Iterator[None]:
 @contextmanager
 def stepping() -> Iterator[None]:
     """Act: with no gradients, and without oneDNN, which is slow to start on a single step."""
-    enabled, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False
+    backend: Any = torch.backends.mkldnn
+    enabled, backend.enabled = backend.enabled, False
     try:
         with torch.inference_mode():
             yield
     finally:
-        torch.backends.mkldnn.enabled = enabled
+        backend.enabled = enabled
 
 
 @contextmanager

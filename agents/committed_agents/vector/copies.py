@@ -35,6 +35,11 @@ class PythonCopies(SyncVectorEnv):
         self._mask_of = [MaskReader(each) for each in self.envs]
         self._masks: list[Bools | None] = [None] * n
 
+    @property
+    def state(self) -> Ints:
+        """The hidden state of each copy, where the innermost env has a model."""
+        return np.array(self.get_attr("state"))
+
     def reset_some(self, copies: Ints) -> Any:
         """Start new episodes in these copies, and return their observations."""
         return [self._seen(i, *self.envs[i].reset()) for i in copies.tolist()]

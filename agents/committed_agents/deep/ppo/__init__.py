@@ -1,1 +1,1 @@
-"""`MemoryPPO`: its loop is in `learner`, its loss in `network`, and its targets in `advantages`."""
+"""`MemoryPPO`: its loop is in `learner`, and its loss in `network`."""

@@ -3,15 +3,18 @@
 import math
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import nn
 
 from committed_agents.deep.actor import Actor
 from committed_agents.deep.core_names import maker_of
 from committed_agents.deep.inputs import Inputs, flags
-from committed_agents.deep.ppo.advantages import gae, novelty
+from committed_agents.deep.novelty import Novelty
+from committed_agents.deep.ppo.advantages import gae
 from committed_agents.deep.ppo.network import NOVELTY, RETURN, ActorCritic, Targets
 from committed_agents.deep.ppo.settings import MemoryPPOSettings
 from committed_agents.deep.recurrent_policy import RecurrentPolicy
@@ -98,7 +101,9 @@ def _targets(network: ActorCritic, rollout: Rollout, curiosity: float) -> Target
         result: Floats = advantages - advantages[chosen].mean()
         return result / float(advantages[chosen].std() or math.inf)
 
-    bonus = novelty(rollout) if curiosity else np.zeros(len(at))
+    # Rarity is judged within the rollout, so the bonus grows as the policy gives an observation up.
+    sequence = np.repeat(np.arange(len(rollout.firsts)), rollout.lengths + 1)
+    bonus = Novelty()(sequence, rows.seen) if curiosity else np.zeros(len(at))
     advantage = normalised(advantages(rows.reward, RETURN, settings.gae_lambda))
     advantage += curiosity * normalised(advantages(bonus, NOVELTY, settings.gae_lambda))
 
@@ -110,7 +115,7 @@ def _targets(network: ActorCritic, rollout: Rollout, curiosity: float) -> Target
     predicted[chosen] = network.predictor.targets(
         rows.seen[chosen], rows.seen[chosen + 1], rows.reward[chosen + 1]
     )
-    others = advantage, network.standardised(returns, chosen), predicted
+    others: list[NDArray[Any]] = [advantage, network.standardised(returns, chosen), predicted]
     return Targets(old.log_probability, *map(network.tensor, others))
 
 

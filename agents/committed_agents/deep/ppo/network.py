@@ -152,7 +152,8 @@ class ActorCritic(nn.Module):
         self.critics.weight.data *= factor[:, None]
         self.critics.bias.data.mul_(factor).add_(shift)
         self.mean, self.spread = mean, spread
-        return (returns - mean) / unit
+        result: Floats = (returns - mean) / unit
+        return result
 
     def tensor(self, array: NDArray[Any]) -> Tensor:
         """An array on the network's device, with real numbers in single precision."""
