@@ -5,7 +5,7 @@ Gymnasium's Taxi has `info["action_mask"]`, of 0s and 1s. sb3-contrib calls `env
 
 import reprlib
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -70,6 +70,13 @@ def _usable(mask: Any, actions: int) -> Bools | None:
         return None
     values = set(given.tolist())
     return given.astype(bool) if 1 in values and values <= {0, 1} else None
+
+
+def stacked(masks: Sequence[Bools | None]) -> Bools | None:
+    """The masks of some envs as rows, or None if none of them has one."""
+    if (shown := next((mask for mask in masks if mask is not None), None)) is None:
+        return None
+    return np.array([np.ones_like(shown) if mask is None else mask for mask in masks])
 
 
 def info_with(mask: Bools) -> dict[str, Any]:

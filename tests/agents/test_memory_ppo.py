@@ -256,7 +256,8 @@ def test_a_bad_job_is_refused(env, own, cause):
         final(env, 500, **own)
 
 
-def test_a_batch_scores_as_single_episodes_do():
+@pytest.mark.parametrize("name", ["committed_gym/KeyDoor-v0", "CartPole-v1"])
+def test_a_batch_scores_as_single_episodes_do(name):
     class OneAtATime:
         def __init__(self, policy):
             self.policy, self.reset = policy, policy.reset
@@ -264,10 +265,11 @@ def test_a_batch_scores_as_single_episodes_do():
         def __call__(self, observation):
             return self.policy(observation)
 
-    env = make("TMaze", length=2)
-    policy = final(env, 2000, temperature=1, epochs=1).policy()
+    env = gym.make(name, max_episode_steps=20)
+    policy = final(env, 600, temperature=1, epochs=1).policy()
     batched, single = (
-        score(policy, env, episodes=2000),
-        score(OneAtATime(policy), env, episodes=150),
+        score(policy, env, episodes=510),
+        score(OneAtATime(policy), env, episodes=100),
     )
     assert abs(batched - single) < 4 * np.hypot(batched.error, single.error)
+    assert batched.episodes == 510

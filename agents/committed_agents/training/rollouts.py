@@ -1,7 +1,7 @@
 """Plays many episodes on an env that has a model, and notes their hidden states and actions."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from committed_gym.policies.episodes import moments
 from committed_gym.policies.protocol import BatchPolicy
 from committed_gym.task import Env
 from committed_gym.utils.checks import Ints, action_index
-from committed_gym.utils.masks import MaskReader
+from committed_gym.utils.masks import MaskReader, stacked
 from committed_gym.utils.meter import Tally
 from committed_gym.wrappers.commit import Holds
 
@@ -110,28 +110,45 @@ def on_model(
 
 def on_copies(policy: BatchPolicy, tracers: Sequence[Tracer], seed: int) -> list[Rollout]:
     """A batch of episodes, one on each copy of a stack of this package's wrappers."""
-    batch, live = policy.batch(len(tracers), _policy_seed(seed)), list(tracers)
-    space = live[0].env.observation_space
-    seeds = np.random.default_rng(seed).integers(2**63, size=len(live)).tolist()
-    for tracer in live:
-        Holds(tracer.env).draw_ends(False)
-    steps: list[Any] = [each.env.reset(seed=own) for each, own in zip(live, seeds, strict=True)]
+    play_batch(policy, [tracer.env for tracer in tracers], seed, [t.goes_on for t in tracers])
+    return [tracer.rollout() for tracer in tracers]
+
+
+def play_batch(
+    policy: BatchPolicy,
+    envs: Sequence[Env],
+    seed: int,
+    goes_on: Sequence[Callable[[bool, bool], bool]] | None = None,
+) -> list[float]:
+    """Play an episode on each env at once, and return the plain sum of its rewards."""
+    batch, live = policy.batch(len(envs), _policy_seed(seed)), list(range(len(envs)))
+    space, totals, mask_of = (
+        envs[0].observation_space,
+        [0.0] * len(envs),
+        list(map(MaskReader, envs)),
+    )
+    seeds = np.random.default_rng(seed).integers(2**31, size=len(envs)).tolist()
+    for env in envs:
+        Holds(env).draw_ends(False)
+    steps: list[Any] = [env.reset(seed=own) for env, own in zip(envs, seeds, strict=True)]
     while live:
-        masks = [tracer.mask_of(step[-1]) for tracer, step in zip(live, steps, strict=True)]
+        masks = stacked([mask_of[i](step[-1]) for i, step in zip(live, steps, strict=True)])
         empty: Any = create_empty_array(space, len(live))
-        seen = concatenate(space, [step[0] for step in steps], empty)
-        actions = list(batch(seen, None if masks[0] is None else np.array(masks)))
+        actions = list(batch(concatenate(space, [step[0] for step in steps], empty), masks))
         if len(actions) != len(live):
             raise ValueError(
                 f"the batch of {type(policy).__name__} must give an action for each of its "
                 f"{len(live)} episodes, got {len(actions)}"
             )
-        steps = [tracer.env.step(action) for tracer, action in zip(live, actions, strict=True)]
-        rows = [row for row, step in enumerate(steps) if live[row].goes_on(*step[2:4])]
+        steps, rows = [envs[i].step(action) for i, action in zip(live, actions, strict=True)], []
+        for row, (i, (_, reward, *ends, _)) in enumerate(zip(live, steps, strict=True)):
+            totals[i] += float(reward)
+            if goes_on[i](*ends) if goes_on else not any(ends):
+                rows.append(row)
         if 0 < len(rows) < len(live):
             batch.keep(np.array(rows))
         live, steps = [live[row] for row in rows], [steps[row] for row in rows]
-    return [tracer.rollout() for tracer in tracers]
+    return totals
 
 
 def _policy_seed(env_seed: int) -> int:

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections import deque
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -12,13 +12,15 @@ from committed_agents import streams
 from committed_agents.training.env_source import EnvLike, EnvSource, closed_together
 from committed_agents.training.exact import Scorer, finite, is_exact
 from committed_agents.training.generators import own_generators_seeded, policy_for
+from committed_agents.training.rollouts import play_batch
 from committed_agents.training.task_return import ReturnMeter
 from committed_agents.training.wrapper_globals import WrapperGlobals
 from committed_gym.policies import Policy, as_policy
 from committed_gym.policies.episodes import moments
+from committed_gym.policies.protocol import plays_batches
 from committed_gym.policies.spaces import UniformPolicy
 from committed_gym.policies.storage import is_built_in
-from committed_gym.task import Env, hides_state
+from committed_gym.task import Env, discount_of, hides_state
 from committed_gym.utils import checks
 from committed_gym.utils.checks import Floats
 from committed_gym.utils.limits import DEFAULT_HORIZON
@@ -29,6 +31,8 @@ from committed_gym.wrappers.learned_state import State, restore
 
 #: Without a model, a score is the mean of this many episodes. Before the end it is of a tenth.
 EPISODES = 100
+# The envs on which a policy that has `batch` plays those.
+_COPIES = 25
 
 
 class SampledScore(float):
@@ -121,9 +125,35 @@ def sample(
                 return SampledScore(*estimate(acting, env, source, episodes, env_seed))
             if source.task.horizon is None:
                 return _without_limit(acting, env, seeds)
+            if _suits_batches(acting, env):
+                returns = _in_batches(acting, source, state, len(seeds), env_seed, envs)
+                return SampledScore(*_mean(returns), len(seeds))
             mask_of = MaskReader(env)
             returns = [_total(acting, env, each, mask_of) for each in seeds]
             return SampledScore(*_mean(returns), len(seeds))
+
+
+def _suits_batches(policy: Any, env: Env) -> bool:
+    """A batch adds up plain rewards, and cannot hand a policy the env that it asks for masks."""
+    handed = hasattr(policy, "read_masks_from")
+    return plays_batches(policy) and not handed and discount_of(env) in (None, 1)
+
+
+def _in_batches(
+    policy: Any, source: EnvSource, state: State, episodes: int, seed: int, envs: list[Env]
+) -> list[float]:
+    """The returns of episodes that are played side by side on new envs, which join `envs`."""
+    copies, returns = [source() for _ in range(min(episodes, _COPIES))], list[float]()
+    envs += copies
+    with ExitStack() as stack:
+        for i, env in enumerate(copies):
+            restore(env, state)
+            own = streams.derived_seed(seed, streams.TRAINING_ENV, i)
+            stack.enter_context(own_generators_seeded(env, own))
+        for done in range(0, episodes, _COPIES):
+            own = streams.derived_seed(seed, streams.SCORING_ENV, done)
+            returns += play_batch(policy, copies[: episodes - done], own)
+    return returns
 
 
 def keeps_returns(source: EnvSource) -> bool:

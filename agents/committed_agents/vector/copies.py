@@ -11,7 +11,7 @@ from committed_gym.task import Env
 from committed_gym.utils import checks
 from committed_gym.utils.checks import Bools, Floats, Ints
 from committed_gym.utils.copies import copy_of
-from committed_gym.utils.masks import MaskReader
+from committed_gym.utils.masks import MaskReader, stacked
 
 #: The most copies of an env that has no model.
 MAX_COPIES = 10_000
@@ -56,10 +56,7 @@ class PythonCopies(SyncVectorEnv):
 
     def legal(self, copies: Ints) -> Bools | None:
         """The masks of these copies, or None if every action is legal."""
-        masks = [self._masks[i] for i in copies.tolist()]
-        if (shown := next((mask for mask in masks if mask is not None), None)) is None:
-            return None
-        return np.array([np.ones_like(shown) if mask is None else mask for mask in masks])
+        return stacked([self._masks[i] for i in copies.tolist()])
 
     def _seen(self, i: int, observation: Any, info: dict[str, Any] | None) -> Any:
         self._masks[i] = None if info is None else self._mask_of[i](info)
