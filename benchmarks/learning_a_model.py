@@ -1,7 +1,6 @@
-"""The figures of docs/logs.md. Each command prints one table, with CPU seconds.
+"""The figures of docs/logs.md. Each command prints a few rows. Times are CPU seconds.
 
-plans FILE...      what plans from random steps earn on .POMDP files
-coverage FILE...   how often the interval holds a plan's true value
+plans FILE...      what plans from random steps earn on .POMDP files, and if their intervals hold
 room [FILE]        the log loss on a room of four colours, random or given as rows of numbers
 scaling            time and memory against the size of the log
 """
@@ -15,9 +14,8 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 
-from committed_agents import learn_model
+from committed_agents import learn_model, score
 from committed_gym import Episodes, Model, ModelEnv, analysis, model_of
-from committed_gym.utils import terminal
 
 HORIZON = 60
 
@@ -39,40 +37,30 @@ def logged(env, steps, seed, noise=0.0):
 def plans(options):
     for path in options.files:
         env = ModelEnv(Model.from_pomdp(path), horizon=HORIZON)
-        floor = analysis.optimal_stochastic(env, seconds=None, nodes=200).value
-        worth = analysis.optimal_history(env, seconds=None, nodes=20_000).value - floor
-        shares, states, seconds = [], [], []
+        floor = analysis.optimal_stochastic(env, seconds=None, nodes=50).value
+        worth = analysis.optimal_history(env, seconds=None, nodes=10_000).value - floor
+        shares, states, seconds, covered, widths = [], [], [], [], []
         for seed in range(options.first, options.first + options.seeds):
             log = logged(env, options.steps, seed, options.noise)
             fit, fitting = timed(learn_model, log, env.model.discount, seed=seed)
             policy, planning = timed(fit.plan, HORIZON)
-            shares.append((analysis.evaluate(env, policy) - floor) / worth)
+            true = score(policy, env)
+            shares.append((true - floor) / worth)
             states.append(fit.states)
             seconds.append(fitting + planning)
+            if not options.no_intervals:
+                _, low, high = fit.value(HORIZON)
+                covered.append(low <= true <= high)
+                widths.append((high - low) / worth)
         yield {
             "file": Path(path).stem,
-            "states found": " ".join(map(str, states)),
-            "share of memory's worth": " ".join(f"{share:.3f}" for share in sorted(shares)),
+            "worth": f"{worth:.3g}",
+            "states": f"{np.median(states):g}",
+            "shares of it, lowest first": " ".join(f"{x:.3f}" for x in sorted(shares)[:10]),
+            "median": f"{np.median(shares):.3f}",
+            "covered": f"{sum(covered)} of {len(covered)}",
+            "width / worth": f"{np.median(widths or np.nan):.2g}",
             "seconds": f"{np.median(seconds):.1f}",
-        }
-
-
-def coverage(options):
-    for path in options.files:
-        model = Model.from_pomdp(path)
-        env, below, above, widths = ModelEnv(model, horizon=HORIZON), 0, 0, []
-        for seed in range(options.first, options.first + options.seeds):
-            fit = learn_model(logged(env, options.steps, seed), model.discount, seed=seed)
-            _, low, high = fit.value(HORIZON)
-            true = analysis.evaluate(env, fit.plan(HORIZON))
-            below, above = below + (true < low), above + (true > high)
-            widths.append(high - low)
-        yield {
-            "file": Path(path).stem,
-            "trials": options.seeds,
-            "true value below": below,
-            "above": above,
-            "median width": f"{np.median(widths):.3g}",
         }
 
 
@@ -124,7 +112,7 @@ def scaling(options):
 
 
 def main():
-    commands = {command.__name__: command for command in (plans, coverage, room, scaling)}
+    commands = {command.__name__: command for command in (plans, room, scaling)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", choices=commands)
     parser.add_argument("files", nargs="*")
@@ -132,9 +120,11 @@ def main():
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first", type=int, default=100, help="the first seed")
     parser.add_argument("--noise", type=float, default=0, help="a share of the rewards' range")
+    parser.add_argument("--no-intervals", action="store_true")
     options = parser.parse_args()
     learn_model(logged(gym.make("committed_gym/Tiger-v0"), 500, 0)).plan()  # compiles
-    print(terminal.table(list(commands[options.command](options))))
+    for row in commands[options.command](options):
+        print(*(f"{key}: {value}" for key, value in row.items()), sep=" | ", flush=True)
 
 
 if __name__ == "__main__":

@@ -59,23 +59,17 @@ class Counts(NamedTuple):
         action = steps.action[moved][:, None]
         moves = table(hmm.counts[0], action[..., None], source[..., None], target[:, None], states)
         at, arrivals = hmm.arrivals
-        shown = table(
-            arrivals,
-            steps.action[at, None],
-            state_of[layout.after[at]],
-            steps.seen[at, None],
-            steps.end,
-        )
+        entered, seen = state_of[layout.after[at]], steps.seen[at, None]
+        shown = table(arrivals, steps.action[at, None], entered, seen, steps.end)
         source, taken = state_of[layout.before[rewarded]], hmm.counts[2][..., 0]
-        rows = np.where(
-            source < 0, actions * states, steps.action[rewarded, None] * states + source
-        )
-        ended = taken * (steps.seen[rewarded, None] == steps.end)
+        action, ended = steps.action[rewarded, None], steps.seen[rewarded, None] == steps.end
         visits, ends, paid = (
-            sums_by(rows.ravel(), x.ravel(), actions * states)[: actions * states].reshape(
-                -1, states
-            )
-            for x in (taken, ended, hmm.paid)
+            np.bincount(
+                np.where(source < 0, actions * states, action * states + source).ravel(),
+                sums.ravel(),
+                (actions + 1) * states,
+            ).reshape(-1, states)[:actions]
+            for sums in (taken, taken * ended, hmm.paid)
         )
         own, opening = slice(actions * states), slice(actions * states, None)
         parts = _pruned(moves[own]), _pruned(shown[own]), _pruned(shown[opening], whole=True)
@@ -95,9 +89,7 @@ class Counts(NamedTuple):
         departures = sums_by(moves.row, count, visits.size).reshape(visits.shape)
         is_last = (departures == 0) & (self.timed | (self.ends > visits / 2) | (visits >= _ALWAYS))
         doubt = np.where((visits < _FEW) | ((departures == 0) & ~is_last), 1, doubt)
-        ends = np.where(
-            (self.ends < _FEW) & (self.ends < _UNLIKELY * visits), 0, self.ends / visits
-        )
+        ends = self.ends / visits * (self.ends >= np.minimum(_FEW, _UNLIKELY * visits))
         goes_on = np.where(is_last, 0, (1 - doubt) * (1 - np.minimum(ends, 1))).ravel()
         size = states + bool((goes_on < 1).any())  # the end is a state that no action leaves
 

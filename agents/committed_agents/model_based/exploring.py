@@ -53,11 +53,8 @@ class Routes(NamedTuple):
         keys = memories.keys_of(steps, [memories.SURPRISES])
         place, count = memories.contexts_of(steps, keys), len(keys)
         soonest = np.full(place.max() + 1, np.iinfo(np.int64).max)
-        np.minimum.at(
-            soonest,
-            place,
-            np.where(steps.seen < steps.end, steps.time, count) * count + np.arange(count),
-        )
+        time = np.where(steps.seen < steps.end, steps.time, count)
+        np.minimum.at(soonest, place, time * count + np.arange(count))
         length, last = np.divmod(soonest, count)
         weights = sums_by(place, None) ** -0.5
         return cls(steps.action, last - length + 1, length, weights / weights.sum())
@@ -122,15 +119,12 @@ class Player:
             first, length = routes.first[route], routes.length[route] * (ways == RETURNING)
         rules, memory, width = _stacked(plans, which)
         action, held = np.zeros((2, count), np.int64)
-        going, returns = np.arange(count), np.zeros(count)
-        seen, terminated, rows = (
-            self._numbered(self._envs.reset_some(going)),
-            np.zeros(count, bool),
-            [],
-        )
+        going, returns, terminated = np.arange(count), np.zeros(count), np.zeros(count, bool)
+        seen, rows = self._numbered(self._envs.reset_some(going)), []
         for time in range(self._limit):
             if len(going) > self._budget - self.spent:
-                going, returns[going] = going[: max(self._budget - self.spent, 0)], np.nan
+                returns[going] = np.nan  # the budget cuts these short
+                going = going[: max(self._budget - self.spent, 0)]
             if not len(going):
                 break
             before, legal = seen[going], self._envs.legal(going)
@@ -148,10 +142,12 @@ class Player:
                 action[going[banned]] = (draws * legal).argmax(axis=1)[banned]
             taken = action[going]
             step = self._envs.step_some(going, taken)
-            terminated[going], after = step.terminated, np.full(len(going), -1)
-            after[~step.terminated] = self._numbered(
-                np.asarray(step.observations)[~step.terminated]
+            terminated[going], after, shows = (
+                step.terminated,
+                -np.ones_like(going),
+                ~step.terminated,
             )
+            after[shows] = self._numbered(np.asarray(step.observations)[shows])
             rows.append((going, before, taken, step.rewards, after))
             seen[going] = after
             held[going] = (held[going] - 1) * ~(watchful[going] & (after != before))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from committed_gym import Controller, Episodes
-from committed_gym.policies import FinitePolicy, ListedController
+from committed_gym.policies import ListedController
 from committed_gym.policies.finite import Names
 from committed_gym.utils import checks, terminal
 from committed_gym.utils.checks import Ints
@@ -27,11 +27,13 @@ MAX_OBSERVATIONS, MAX_ACTIONS = 10_000, 200
 # With fewer or longer episodes than this, they are cut into pieces.
 _FEWEST, _LONGEST = 20, 10_000
 # The share of episodes that is kept to judge the result, and the share that chooses the model.
-_JUDGING, _CHOOSING = 1 / 3, 2 / 15
+_JUDGING, _CHOOSING = 0.25, 0.15
 # The search's work: at least, and for each step. And the planner's.
 _WORK, _PER_STEP, _PLANNING = 1.5e9, 2e4, 3e8
 # Steps that weigh less than this do not make a plan count the time.
 _MINOR = 0.1
+# Memory is not needed if it adds less than this share of what a plan gains over random play.
+_NOTHING = 0.01
 
 
 def learn_model(
@@ -44,7 +46,7 @@ def learn_model(
 ) -> Fit:
     """Fit a model with hidden states to logged episodes.
 
-    A third of the episodes is kept back, to judge the model and its plans.
+    A quarter of the episodes is kept back, to judge the model and its plans.
 
     Args:
         episodes: The log, or anything that `Episodes` takes.
@@ -128,7 +130,6 @@ class Fit(terminal.Printable):
             observation is illegal there. If episodes can end, its last state is the end.
         states: The number of hidden states, without the end.
         log_loss: The mean of -log P(observation, reward) a step, on the episodes kept back.
-        needs_memory: False if the latest observation predicts the log as well as the history does.
     """
 
     def __init__(
@@ -141,7 +142,7 @@ class Fit(terminal.Printable):
         self._counts, self._worst = Counts.of(best.hmm), steps.worst_return(discount)
         self._plans: dict[int | None, Controller] = {}
         self._estimates: dict[int | None, Estimate] = {}
-        self.states, self.needs_memory = self._counts.visits.shape[1], best.memories != ()
+        self.states = int(self._counts.visits.shape[1])
         self.log_loss = float(best.hmm.losses(judging).sum() / (steps.lengths[judging] - 1).sum())
         self.model = self._counts.model(
             discount,
@@ -151,6 +152,11 @@ class Fit(terminal.Printable):
             feature_names=episodes.observation_names,
             action_names=episodes.action_names,
         )
+
+    @cached_property
+    def needs_memory(self) -> bool:
+        """False if the history predicts no better than the latest observation, or earns no more."""
+        return self._without_memory(self._horizon(None)) is not None
 
     def plan(self, horizon: int | None = None) -> ListedController:
         """Plan in the model, with caution where the log shows little.
@@ -212,19 +218,15 @@ class Fit(terminal.Printable):
         ]
         if len(self._steps.lengths) > len(log):
             notes.append("The episodes were cut into pieces, and a start is that of a piece.")
-        if not self.needs_memory:
-            notes.append(
-                "No memory is needed, as far as this log shows: the latest observation predicts "
-                "it as well as the history does."
-            )
+        if self._best.memories:
+            held = " and ".join(self._best.memories)
+            notes.append(f"A hidden state is the latest observation and {held}.")
+        if (plain := self._without_memory(horizon)) is None:
+            notes.append("No memory is needed, as far as this log shows.")
         else:
-            if self._best.memories:
-                held = " and ".join(self._best.memories)
-                notes.append(f"A hidden state is the latest observation and {held}.")
-            plain = self._judge.value(self._reactive(horizon), horizon)
             notes.append(
                 f"The best policy found with no memory seems to earn {plain:.4g}, so memory seems "
-                f"to be worth {max(value - plain, 0):.3g}."
+                f"to be worth {value - plain:.3g}."
             )
         return [
             f"A model of {log.n_steps:,} steps in {len(log):,} episodes",
@@ -250,10 +252,15 @@ class Fit(terminal.Printable):
             )
         return self._plans[horizon]
 
-    def _reactive(self, horizon: int | None) -> FinitePolicy:
-        from committed_agents.model_based.planning import reactive_plan
+    def _without_memory(self, horizon: int | None) -> float | None:
+        """What a policy with no memory seems to earn, or None if that is about all there is."""
+        from committed_agents.model_based.planning import reactive_plans
 
-        return reactive_plan(self.model, horizon)
+        if self._best.memories == () or self._plan(horizon).size == 1:
+            return None
+        policies = self._plan(horizon), *reactive_plans(self.model, horizon)
+        planned, plain, uniform = (self._judge.value(policy, horizon) for policy in policies)
+        return plain if planned - plain > _NOTHING * abs(planned - uniform) else None
 
     @cached_property
     def _judge(self) -> Judge:

@@ -67,7 +67,7 @@ class Layout:
         moved = row * (self.n_contexts + 2) + self.after
         arrived = self.after * actions + steps.action if self.shared else np.zeros_like(seen)
         shown = arrived * outcomes + seen * self.shared
-        paid = row * outcomes + seen
+        paid = row // 2 * outcomes + steps.told
         self.entries, self.factors = np.empty((len(seen), 3), np.int32), []
         for column, (keys, groups, choices) in enumerate(
             [
@@ -78,11 +78,6 @@ class Layout:
         ):
             self.entries[:, column], first = numbered(keys)
             self.factors.append(Factor(first, numbered(groups[first])[0], 1 / choices))
-        # Nor may it be evidence of the reward, so there R is pooled over all observations.
-        first = self.factors[2].first
-        pool = numbered((row[first] // 2) * steps.n_classes + steps.reward_class[first])
-        self.pool, self.pool_group = pool[0], numbered(row[first][pool[1]] // 2)[0]
-        self.unseen = np.flatnonzero(seen[first] == steps.unseen)
         self.rewards = steps.reward.astype(np.float32)
 
     def totals(self, episodes: Ints) -> list[Floats]:
@@ -166,13 +161,6 @@ class Hmm:
         found = tuple(map(np.empty_like, self.counts))
         for k, factor in enumerate(self.layout.factors):
             kernels.normalise(self.counts[k], factor.group, self.priors[k], PRIOR, found[k])
-        if len(unseen := self.layout.unseen):
-            pool, group = self.layout.pool, self.layout.pool_group
-            pooled = np.zeros((len(group), self.size, 1), np.float32)
-            np.add.at(pooled, pool, self.counts[2])
-            uniform = np.full(len(group), self.layout.factors[2].uniform)
-            kernels.normalise(pooled, group, uniform, PRIOR, pooled)
-            found[2][unseen] = pooled[pool[unseen]]
         return found
 
     @cached_property

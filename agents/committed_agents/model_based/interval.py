@@ -30,6 +30,8 @@ _KNOWN = 10
 _WORK, _PASSES = 6e7, 12
 # Past so many pairs of a memory state and a transition, a value is simulated, for so many steps.
 _EXACT, _SIMULATED = 2e6, 1_000_000
+# Episodes that are longer than this would be too few.
+_LONG = 10_000
 
 
 class Estimate(NamedTuple):
@@ -74,7 +76,8 @@ class Judge:
     def estimate(self, policy: FinitePolicy, horizon: int | None) -> Estimate:
         """The estimate and its interval."""
         steps, value = self._steps, self.value(policy, horizon)
-        longest = (self._discount ** np.arange(_cut(self._discount, horizon))).sum()
+        discount, cut = self._discount, _cut(self._discount, horizon)
+        longest = cut if discount == 1 else (1 - discount**cut) / (1 - discount)
         least, most = longest * steps.reward.min(), longest * steps.reward.max()
         doubt = self._counts.visits < _KNOWN
         values = [
@@ -88,18 +91,17 @@ class Judge:
         low, high = max(min(values) - noise, least), min(max(values) + noise, most)
         if len(self._episodes) < _KNOWN:  # the start is such a row too
             low, high = least, most
-        rounding = 1e-5 * max(abs(low), abs(high))  # of counts in single precision
-        return Estimate(
-            value, float(min(low, value) - rounding), float(max(high, value) + rounding)
-        )
+        unseen = max(abs(low), abs(high)) / len(self._episodes)  # one more episode may differ
+        return Estimate(value, float(min(low, value) - unseen), float(max(high, value) + unseen))
 
     def _value(
         self, counts: Counts, policy: FinitePolicy, horizon: int | None, doubt: Any, instead: float
     ) -> float:
         model = counts.model(self._discount, doubt, instead)
-        if getattr(policy, "size", 1) * model.underlying.n_expanded <= _EXACT:
+        cut = _cut(self._discount, horizon)
+        if getattr(policy, "size", 1) * model.underlying.n_expanded <= _EXACT or cut > _LONG:
             return analysis.evaluate(model, policy, horizon)
-        return _simulated(model, policy, _cut(self._discount, horizon))
+        return _simulated(model, policy, cut)
 
 
 def _simulated(model: Model, policy: FinitePolicy, horizon: int) -> float:

@@ -111,9 +111,9 @@ def table_losses(steps: Steps, contexts: Ints, train: Bools, held: Ints) -> tupl
         group = numbered(keys)[0]
         return sums_by(group, counts)[group]
 
-    of_seen = total(row * (steps.unseen + 1) + seen)
-    shown = (of_seen + PRIOR / (steps.unseen + 1)) / (total(row, count * ~stops) + PRIOR)
-    pooled = total(row * steps.n_classes + steps.reward_class[first])
-    paid = np.where(stops, pooled, count) + PRIOR / steps.n_classes
-    paid /= np.where(stops, total(row), of_seen) + PRIOR
+    shown = total(row * (steps.unseen + 1) + seen) + PRIOR / (steps.unseen + 1)
+    shown /= total(row, count * ~stops) + PRIOR
+    group = row * (steps.unseen + 1) + steps.told[first]
+    paid = total(group * steps.n_classes + steps.reward_class[first]) + PRIOR / steps.n_classes
+    paid /= total(group) + PRIOR
     return -np.log(paid * np.where(stops, 1, shown))[entry[held]], -np.log(paid)[entry[held]]

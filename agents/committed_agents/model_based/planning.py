@@ -1,5 +1,7 @@
 """Plans in a learned model with the search over histories, and makes the plan a `Controller`."""
 
+from typing import Any
+
 import numpy as np
 
 from committed_agents.model_based.counts import Counts
@@ -7,7 +9,7 @@ from committed_agents.model_based.kernels import numbered
 from committed_agents.model_based.steps import Steps
 from committed_gym import Controller, Model, analysis
 from committed_gym.formats.legal import stand_ins
-from committed_gym.policies import FinitePolicy
+from committed_gym.policies import FinitePolicy, StochasticPolicy
 from committed_gym.policies.history import Graph
 from committed_gym.utils.checks import Ints
 from committed_gym.utils.indexing import expand
@@ -32,17 +34,17 @@ def plan(
     gap = _GAP * np.abs(counts.paid / (counts.visits + 1)).max()
     found = search_histories(model, gap, None, horizon=horizon, work=work)
     graph = found.policy.graph
-    simple = _controller(graph.stationary(), model)
-    if not graph.since.any() or (
-        simple.size * model.underlying.n_expanded <= 10 * _MOST_ENTRIES
-        and analysis.evaluate(model, simple, horizon) >= found.value - gap
-    ):
-        return simple
+    # A simpler controller, or one that recovers better, is taken if it earns as much in the model.
+    if graph.since.any() or (np.diff(graph.offsets) == 0).any():
+        simple = _controller(graph.stationary(), model, restarts=True)
+        is_small = simple.size * model.underlying.n_expanded <= _MOST_ENTRIES
+        if is_small and analysis.evaluate(model, simple, horizon) >= found.value - gap:
+            return simple
     return _controller(graph, model)
 
 
-def reactive_plan(model: Model, horizon: int | None) -> FinitePolicy:
-    """The best policy with no memory that a short search finds. It may act at random."""
+def reactive_plans(model: Model, horizon: int | None) -> tuple[FinitePolicy, FinitePolicy]:
+    """The best policy with no memory that a short search finds, and the one that acts at random."""
     from committed_gym.analysis.optima.reactive import search_reactive
     from committed_gym.analysis.optima.stochastic import improved_stochastic
     from committed_gym.analysis.solvers.clock import Clock
@@ -54,7 +56,7 @@ def reactive_plan(model: Model, horizon: int | None) -> FinitePolicy:
     found = improved_stochastic(
         model, Evaluator(model), horizon, fixed, uniform, Clock(None), nodes
     )
-    return found.policy  # type: ignore[no-any-return]
+    return found.policy, StochasticPolicy(uniform_policy(model))
 
 
 def with_others(controller: Controller, steps: Steps) -> tuple[Ints, Ints]:
@@ -64,7 +66,7 @@ def with_others(controller: Controller, steps: Steps) -> tuple[Ints, Ints]:
     return actions, np.column_stack([controller.memories, np.arange(controller.size)])
 
 
-def _from_anywhere(counts: Counts) -> object:
+def _from_anywhere(counts: Counts) -> Any:
     """A start that may, however seldom, show any observation: in the state that shows it most."""
     from scipy.sparse import csr_array
 
@@ -76,19 +78,27 @@ def _from_anywhere(counts: Counts) -> object:
     return counts.start + csr_array((weights, places), counts.start.shape)
 
 
-def _controller(graph: Graph, model: Model) -> Controller:
-    """The graph as a table. After what the model calls impossible, it begins an episode anew."""
+def _controller(graph: Graph, model: Model, restarts: bool = False) -> Controller:
+    """The graph as a table. After what the model calls impossible, it begins an episode anew.
+
+    A rule with no links may expect the end, or keep to its action for good. Unless `restarts`, it
+    is read in the second way.
+    """
     features, last = model.n_features, int(graph.since.max())
     restart = graph.successors(np.zeros(1, np.int64), features)[0]
     # Where the model has never shown an observation, any node will do that has an action.
     restart[restart == 0] = restart.max()
-    is_reactive = not last and (graph.target == restart[graph.seen]).all()
+    recovers = restarts or (np.diff(graph.offsets) > 0).all()
+    is_reactive = recovers and not last and (graph.target == restart[graph.seen]).all()
     if is_reactive or (not last and len(graph.action) * features > 10 * _MOST_ENTRIES):
         return _legal(graph.action[graph.first[restart]][None], np.zeros_like(restart)[None], model)
     if len(graph.action) * features > 10 * _MOST_ENTRIES:
         return _controller(graph.stationary(), model)
     rule, link = expand(graph.offsets[:-1], graph.offsets[1:])
     targets = np.tile(restart, (len(graph.action), 1))
+    if not restarts:
+        blind = np.flatnonzero(np.diff(graph.offsets) == 0)
+        targets[blind] = graph.successors(blind, features)
     targets[rule, graph.seen[link]] = graph.target[link]
     # A layer has the rules that may hold at one step. The last layer stands for all later steps.
     layers, actions, memories, size = [np.zeros(1, np.int64)], [], [], 0

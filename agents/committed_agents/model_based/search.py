@@ -24,6 +24,8 @@ from committed_gym.utils.indexing import sums_by
 MAX_HIDDEN = 256
 # The most contexts of a memory, pairs of a context and an observation, and numbers in T.
 _MOST_CONTEXTS, _MOST_RULES, _MOST_NUMBERS = 60_000, 5_000_000, 4_000_000
+# The most states among which mergers are sought.
+_MOST_MERGED = 400
 # A state that is entered less often than this is dropped.
 _UNUSED = 0.5
 # Probabilities below this may be what EM has left of a zero.
@@ -154,15 +156,16 @@ class Search:
         starts = [tables[0], *(x for x in tables[1:2] if x.states <= MAX_HIDDEN / 8)]
         starts.append(self._judged(_counted(self.shared, self.train)))
         left = 1 - (begun := self.spent / self.work)
-        found = [
-            self._grown(start, begun + 0.6 * left * (1 + i) / len(starts))
-            for i, start in enumerate(starts)
-        ]
-        for start in sorted(dict.fromkeys([*found, *tables[1:]]), key=lambda x: x.loss):
-            if start.states <= MAX_HIDDEN and not beats(
-                self._smallest(found).losses, start.losses, 5
-            ):
-                found += [self._merged(self._flattened(start), 1)] if self._goes_on(1) else []
+        found, mergeable = list[Candidate](), tables[1:]
+        for i, start in enumerate(starts):
+            stages = self._grown(start, begun + 0.6 * left * (1 + i) / len(starts), found)
+            found.append(min(stages, key=lambda x: x.loss))
+            small = [x for x in stages if x.states <= _MOST_MERGED]
+            mergeable += sorted(small, key=lambda x: x.loss)[:1]
+        for start in sorted(mergeable, key=lambda x: x.loss):
+            is_near = not beats(self._smallest(found).losses, start.losses, 5)
+            if start.states <= _MOST_MERGED and is_near and self._goes_on(1):
+                found.append(self._merged(self._flattened(start), 1))
         best = self._smallest(found)
         while best.hmm.layout.shared and self._affords(best.hmm, 1):
             found.append(larger := self._trained(best.hmm.split(self.rng), 1))
@@ -171,14 +174,16 @@ class Search:
             found.append(best := self._merged(larger, 1))
         return found
 
-    def _grown(self, best: Candidate, until: float) -> Candidate:
-        """Double the states until that has twice failed to help."""
-        latest, failures = best, 0
-        while failures < 2 and self._affords(latest.hmm, until):
-            latest = self._trained(latest.hmm.split(self.rng), until)
-            failures = 0 if beats(latest.losses, best.losses, 1) else failures + 1
-            best = latest if latest.loss < best.loss else best
-        return best
+    def _grown(self, start: Candidate, until: float, rivals: list[Candidate]) -> list[Candidate]:
+        """Double the states until that twice fails to help, or they are many and far behind."""
+        stages, failures = [start], 0
+        while failures < 2 and self._affords((last := stages[-1]).hmm, until):
+            if last.hmm.size >= 32 and any(1.5 * rival.loss < last.loss for rival in rivals):
+                break
+            best = min(stages, key=lambda x: x.loss)
+            stages.append(self._trained(last.hmm.split(self.rng), until))
+            failures = 0 if beats(stages[-1].losses, best.losses, 1) else failures + 1
+        return stages
 
     def _trained(self, hmm: Hmm, until: float) -> Candidate:
         """EM, until the held-out loss stops falling."""
@@ -200,7 +205,9 @@ class Search:
             cheapest = losses[np.triu_indices(size, 1)].min()
             pairs = merging.cheapest_pairs(losses, 4 * cheapest + 10)[: size - max(states, 1)]
             while True:
-                trial = self._judged(merging.merged(latest.hmm, pairs), passes=3)
+                trial = self._judged(
+                    merging.merged(latest.hmm, pairs), passes=1 if size > 100 else 3
+                )
                 fine = not beats(best.losses, trial.losses, self.slack)
                 if fine or len(pairs) == 1 or not self._goes_on(until):
                     break

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from committed_agents.model_based.kernels import returns_to_go
+from committed_agents.model_based.kernels import numbered, returns_to_go
 from committed_gym import Episodes
 from committed_gym.utils.checks import Bools, Floats, Ints
 from committed_gym.utils.indexing import groups_of, sums_by
@@ -49,6 +49,8 @@ class Steps:
         if not timed:
             seen[episodes.offsets[1:][episodes.terminated] - 1] = end
         classes = _classes(episodes.rewards, episodes.actions)
+        if (stops := seen > end).any():
+            classes[_echoes(classes, episodes.actions, seen, stops)[episodes.actions]] = 0
         return cls(
             n_observations=end,
             n_actions=opening,
@@ -89,6 +91,14 @@ class Steps:
     def time(self) -> Ints:
         """The steps before each one in its episode."""
         return np.arange(len(self.seen)) - self.offsets[self.episode]
+
+    @cached_property
+    def told(self) -> Ints:
+        """What a reward may depend on: the next observation, if the log always has it.
+
+        Else only whether the episode ends. Where the log stops must not pass for evidence.
+        """
+        return (self.seen == self.end).astype(np.int64) if self.unseen in self.seen else self.seen
 
     @cached_property
     def n_classes(self) -> int:
@@ -134,3 +144,13 @@ def _classes(rewards: Floats, actions: Ints) -> Ints:
                 borders = (means[1:] + means[:-1]) / 2
         classes[taken] = borders.searchsorted(own, side="right")
     return classes
+
+
+def _echoes(classes: Ints, actions: Ints, seen: Ints, stops: Bools) -> Bools:
+    """The actions whose rewards vary, but only repeat what the next observation says."""
+    outcome, first = numbered(actions * (seen.max() + 1) + seen)
+    paid = np.zeros((2, actions.max() + 1, _REWARD_CLASSES), bool)
+    paid[stops.astype(int), actions, classes] = True
+    is_fixed = sums_by(actions, (classes != classes[first][outcome]) & ~stops) == 0
+    echoes: Bools = is_fixed & (paid[0].sum(axis=1) > 1) & (paid[0] >= paid[1]).all(axis=1)
+    return echoes
