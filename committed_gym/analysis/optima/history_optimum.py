@@ -34,9 +34,10 @@ def optimal_history(
     """The best policy that remembers all its observations and actions. It does not see rewards.
 
     Where the reachable beliefs are few, the answer is exact. Elsewhere a floor and an upper bound
-    close in on each other until they are within `gap`, or a budget is spent, or the search's
-    tables reach 1 GB. The bounds hold whenever it stops. A gap that stays open is narrowed by
-    `mdp_value`, by a short search for a reactive policy, and by the return of the policy itself.
+    close in on each other until they are within `gap`, or a budget is spent. Its tables stay
+    within 1 GB, and with no budget it stops when they are full. The bounds hold whenever it stops.
+    A gap that stays open is narrowed by `mdp_value`, by a short search for a reactive policy, and
+    by the return of the policy itself.
 
     Args:
         model: An env that has a model, or a `Model`.
