@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import gymnasium as gym
 import pytest
 import torch
 from torch import nn
@@ -92,6 +93,17 @@ def altered(change):
 def test_a_broken_core_is_refused_before_training(core, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         train(MemoryPPO(core=core), "TMaze-v0", steps=10**9)
+
+
+def test_a_state_that_holds_less_than_a_long_call_uses_is_refused():
+    class Cached(nn.Linear):
+        def forward(self, x, state):
+            past = torch.cat([x.new_zeros(64, *x.shape[1:]) if state is None else state, x])
+            return super().forward(past.cumsum(0)[64:]), past[-64:]
+
+    MemoryPPO(core=Cached).check(gym.make("committed_gym/TMaze-v0", length=10), 10**6)
+    with pytest.raises(ValueError, match="stepping"):
+        MemoryPPO(core=Cached).check(gym.make("committed_gym/TMaze-v0", length=30), 10**6)
 
 
 def test_the_advice_for_a_cell_works():

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from committed_agents import MemoryPPO, StepCounter, score, train
-from committed_agents.deep.actions import FiniteActions
+from committed_agents.deep.actions import FiniteActions, box_actions
 from committed_agents.deep.actor import Actor, Batch, drawn
 from committed_agents.deep.encoder import Encoder, take
 from committed_agents.deep.inputs import Inputs
@@ -20,7 +20,7 @@ from committed_agents.deep.rollouts import Collector
 from committed_agents.deep.torch_tools import stepping
 from committed_gym import Model, ModelEnv
 from committed_gym.utils.numbering import Whole
-from committed_gym.wrappers import Commit
+from committed_gym.wrappers import Commit, WritableMemory
 from helpers import stock
 
 PLAIN = {"prediction": 0, "curiosity": 0, "hold_after": 0, "barrier": 0, "entropy": 0.01}
@@ -82,6 +82,12 @@ def test_it_learns_real_actions():
     assert final(in_units(1000, 0.001), 3000).returns.item() > -0.0004  # and with no memory -0.001
 
 
+def test_real_actions_span_their_bounds_and_keep_their_units_without():
+    most = np.finfo(np.float32).max
+    actions = box_actions(spaces.Box(np.float32([2, -most, 0]), np.float32([6, most, np.inf])))
+    assert actions.for_env(np.array([[0.5] * 3, [-3] * 3])).tolist() == [[5, 0.5, 0.5], [2, -3, 0]]
+
+
 def test_units_change_nothing():
     small, large = (final(in_units(unit, unit**2), 400).returns.item() for unit in (2**-9, 2**12))
     assert small / 2**-18 == large / 2**24
@@ -109,7 +115,7 @@ def test_a_seed_repeats_and_scores_along_the_way_leave_it_alone():
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("wrap", [lambda env: env, Commit])
+@pytest.mark.parametrize("wrap", [lambda env: env, Commit, lambda env: WritableMemory(env, 2)])
 def test_it_takes_no_illegal_action(wrap):
     """An illegal one would warn."""
     run = final(wrap(ModelEnv(stock(), 30)), 1000, epochs=1, asymmetric=True)

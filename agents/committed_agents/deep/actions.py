@@ -18,6 +18,8 @@ from committed_gym.utils.numbering import Numbering, Whole
 
 #: No hold takes more steps than this.
 LONGEST_HOLD = 1000
+# Gymnasium's own envs write a missing bound as the largest number of single precision.
+_NO_BOUND = 1e38
 
 
 @dataclass(frozen=True)
@@ -126,7 +128,7 @@ class BoxActions:
 
     def for_env(self, choices: Floats) -> Any:
         """The env's action for each choice."""
-        bounded = np.isfinite(self.high - self.low)
+        bounded = np.maximum(-self.low, self.high) < _NO_BOUND
         low, high = np.where(bounded, self.low, -1), np.where(bounded, self.high, 1)
         actions = low + (choices.reshape(-1, *low.shape) + 1) / 2 * (high - low)
         return actions.clip(self.low, self.high).astype(self.dtype)

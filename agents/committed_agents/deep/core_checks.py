@@ -26,12 +26,15 @@ class MyCore(torch.nn.Module):
         return torch.stack(ys), h[None]"""
 
 
-def check_core(make: Maker, inputs: int, width: int) -> None:
-    """Raise unless a core has the right shapes, is causal, and steps as it runs a sequence."""
+def check_core(make: Maker, inputs: int, width: int, longest: int = 0) -> None:
+    """Raise unless a core has the right shapes, is causal, and steps as it runs a sequence.
+
+    `longest` is the most steps that it will get in one call. A state may fall short only then.
+    """
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.default_generator.manual_seed(0)  # torch.manual_seed would reseed each GPU too
         module = _made(make, inputs, width)
-        name, x = type(module).__name__, torch.randn(_STEPS, _BATCH, inputs)
+        name, x = type(module).__name__, torch.randn(max(_STEPS, longest), _BATCH, inputs)
         _check_outputs(name, module, x, width)
         # A weight that starts at 0 would hide what lies behind it until training has moved it.
         moved = copy.deepcopy(module)
@@ -78,7 +81,7 @@ def _check_outputs(name: str, module: nn.Module, x: Tensor, width: int) -> None:
             f"the core {name} gives two outputs for one input in eval() mode. It must keep all "
             "that it remembers in its state, and draw random numbers only in training"
         )
-    for cut in 1, _CUT, _STEPS - 1:
+    for cut in 1, _CUT, len(x) - 1:
         if differs(call(torch.cat([x[:cut], -x[cut:]]), None)[0][:cut], whole[:cut]):
             raise ValueError(
                 f"the core {name} peeks ahead: its output at a step depends on later inputs. Time "

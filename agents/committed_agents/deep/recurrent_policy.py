@@ -28,6 +28,7 @@ class RecurrentPolicy(Storable):
     Attributes:
         weights: The network's `state_dict`, as arrays. The core's start with "encoder.core.".
         temperature: Choices are drawn from the softmax of the outputs divided by this. 0 is greedy.
+            Real actions are the outputs themselves.
         core: What makes the core. A stored policy looks that up by name when it first acts, so
             set this yourself for a core that has no name, such as a `lambda`.
     """

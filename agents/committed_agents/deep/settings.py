@@ -260,7 +260,7 @@ class NMQSettings(MemorySettings):
         from committed_agents.deep.core_checks import check_core
 
         super().check(env, steps)
-        check_core(maker_of(self.core), self.embedding, self.state_size)
+        check_core(maker_of(self.core), self.embedding, self.state_size, self.window)
 
 
 @dataclass(frozen=True, kw_only=True)

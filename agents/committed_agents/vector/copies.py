@@ -38,7 +38,7 @@ class PythonCopies(SyncVectorEnv):
     @property
     def state(self) -> Ints:
         """The hidden state of each copy, where the innermost env has a model."""
-        return np.array(self.get_attr("state"))
+        return np.array([vars(env.unwrapped)["state"] for env in self.envs])
 
     def reset_some(self, copies: Ints) -> Any:
         """Start new episodes in these copies, and return their observations."""

@@ -9,8 +9,8 @@ from torch import nn
 class LSTM(nn.LSTM):
     """torch's LSTM, whose units start out forgetting after 1 to `longest` steps.
 
-    A unit with a forget bias of log τ and an input bias of -log τ averages over about τ steps
-    (Tallec and Ollivier, 2018). With torch's own biases all units forget within a few.
+    A unit with a forget bias of log τ adds up about τ steps (Tallec and Ollivier, 2018), where with
+    torch's own biases all forget within a few. An input bias of -log √τ keeps a sum of noise small.
     """
 
     def __init__(self, inputs: int, width: int, longest: float = 500) -> None:

@@ -35,7 +35,7 @@ def learn(settings: MemoryPPOSettings, env: Env, steps: int, seed: int, report: 
     schedule, actions = settings.schedule(steps, discount), settings.actions(env, steps)
     inputs = replace(Inputs.of(space), limit=_LIMIT)
     actor = Actor(inputs, actions, maker_of(settings.core), **settings.sizes)
-    model = model_of(env.unwrapped) if settings.asymmetric else None
+    model = (model_of(env) or model_of(env.unwrapped)) if settings.asymmetric else None
     network = ActorCritic(settings, actor, space, 0 if model is None else model.n_states + 1)
     network.to(settings.device)
     optimizer = torch.optim.Adam(network.parameters(), betas=(0.9, 0.99), eps=1e-6, fused=True)
@@ -77,7 +77,8 @@ def learn(settings: MemoryPPOSettings, env: Env, steps: int, seed: int, report: 
                     surprise += part
             losses.append((collector.taken, surprise / (schedule.epochs * choices)))
 
-        if has_units and rollouts.bit_count() == 1:  # ever more seldom, so the network can follow
+        # The scale changes ever more seldom, and then not at all, so that the network can follow.
+        if has_units and rollouts.bit_count() == 1 and left > 0.5:
             samples.append(random.choice(rollout.rows.seen, 512))
             actor.encoder.observation.inputs = inputs.fitted(np.vstack(samples), space)
         latest.clear()

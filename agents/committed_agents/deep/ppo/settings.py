@@ -9,7 +9,8 @@ from committed_agents.deep.actions import LONGEST_HOLD, Actions, FiniteActions, 
 from committed_agents.deep.core_names import Core, check_name, maker_of
 from committed_agents.deep.inputs import Inputs
 from committed_agents.deep.settings import MAX_ACTIONS, DeepSettings, refuse_numbered
-from committed_gym.task import Env, model_of
+from committed_agents.protocol import learning_discount
+from committed_gym.task import Env, horizon_of, model_of
 from committed_gym.utils import checks
 from committed_gym.utils.numbering import numbering_of
 from committed_gym.wrappers.common import actions_of
@@ -72,7 +73,8 @@ class MemoryPPOSettings(DeepSettings):
         clip_range: PPO's clipping.
         learning_rate: Adam's rate. It falls to 0 over the second half of the run.
         temperature: The policy that is returned draws from the softmax of its logits divided by
-            this. 1 is the policy as it was trained, and 0 takes the most likely action.
+            this. 1 is the policy as it was trained, and 0 takes the most likely action. Real
+            actions are always the mean.
         envs: The most copies of the env that play at once.
         rollout_steps: About how many steps are collected between rounds of updates. By default this
             and the next three follow from the budget and the discount.
@@ -128,7 +130,9 @@ class MemoryPPOSettings(DeepSettings):
         Inputs.of(env.observation_space, name)
         if self.asymmetric and model_of(env.unwrapped) is None:
             raise ValueError(f"asymmetric=True needs hidden states, and {env} has no model")
-        check_core(maker_of(self.core), self.embedding, self.width)
+        window = self.schedule(steps, learning_discount(env, self.discount)).window
+        longest = min(window, horizon_of(env) or window)
+        check_core(maker_of(self.core), self.embedding, self.width, longest)
 
     @property
     def sizes(self) -> dict[str, Any]:
