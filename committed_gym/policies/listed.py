@@ -50,7 +50,8 @@ class ListedController(Controller):
         action, self.memory = self.action_values[self.actions[rule]], self.memories.item(rule)
         if mask is None:
             return action
-        if not isinstance(action, int):  # the mask can only speak of the listed actions
+        # A mask speaks of the listed actions, unless they are numbers and it has more.
+        if not isinstance(action, int) or np.size(mask) == len(self.action_values):
             legal = masks.checked(mask, len(self.action_values))
             return action if legal[self.actions[rule]] else self.action_values[legal.argmax()]
         legal = masks.checked(mask, max(np.size(mask), action + 1))

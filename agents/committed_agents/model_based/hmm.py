@@ -28,10 +28,12 @@ from committed_gym.utils.indexing import expand, sums_by
 
 #: Each distribution starts from this many imagined steps, so that nothing is impossible.
 PRIOR = 0.25
+# After a split, this share of the moves keeps to its copy, so that a difference can last.
+_STAY = 0.8
 # The forward algorithm skips a state that is less likely than this.
 _NEGLIGIBLE = 1e-4
-# Counts are single precision, so no more steps than this are added up at once.
-_AT_ONCE = 50_000
+# The fewest steps of a minibatch, and the most whose counts are added up in single precision.
+_BATCH, _AT_ONCE = 2000, 50_000
 
 
 class Factor(NamedTuple):
@@ -78,7 +80,6 @@ class Layout:
         ):
             self.entries[:, column], first = numbered(keys)
             self.factors.append(Factor(first, numbered(groups[first])[0], 1 / choices))
-        self.rewards = steps.reward.astype(np.float32)
 
     def totals(self, episodes: Ints) -> list[Floats]:
         """How often some episodes have each entry of each factor."""
@@ -99,7 +100,7 @@ class Hmm:
 
     layout: Layout
     counts: tuple[Singles, ...]
-    paid: Singles
+    paid: Floats
     spread: float = 1.0
 
     @classmethod
@@ -116,9 +117,9 @@ class Hmm:
             else:
                 shares = 0.5 + rng.random((len(total), size, 1), np.float32)
             counts.append((shares * (total[:, None, None] / size)).astype(np.float32))
-        return cls(layout, tuple(counts), np.zeros_like(counts[2][..., 0]))
+        return cls(layout, tuple(counts), np.zeros(counts[2].shape[:2]))
 
-    def split(self, rng: np.random.Generator, stay: float = 0.8) -> "Hmm":
+    def split(self, rng: np.random.Generator) -> "Hmm":
         """A start for EM with two copies of each state, which differ a little."""
         counts = []
         for k, own in enumerate(self.counts):
@@ -126,9 +127,9 @@ class Hmm:
             noise = rng.random(copies.shape, np.float32)
             if k == 0:
                 halves = np.kron(np.eye(2), np.ones((self.size, self.size)))
-                noise = (2 * noise * (2 * stay * halves + 1 - stay)).astype(np.float32)
+                noise = (2 * noise * (2 * _STAY * halves + 1 - _STAY)).astype(np.float32)
             counts.append(copies * (noise + 0.5 * (k > 0)))
-        return Hmm(self.layout, tuple(counts), np.zeros_like(counts[2][..., 0]), self.spread)
+        return Hmm(self.layout, tuple(counts), np.zeros(counts[2].shape[:2]), self.spread)
 
     def sharpened(self, least: float) -> "Hmm":
         """A start for EM without the outcomes that are less likely than `least`."""
@@ -191,9 +192,8 @@ class Hmm:
             found = hmm.passed(parts[0])[1]
             for part in parts[1:]:
                 other = hmm.passed(part)[1]
-                for own, more in zip(
-                    (*found.counts, found.paid), (*other.counts, other.paid), strict=True
-                ):
+                found.paid[...] += other.paid
+                for own, more in zip(found.counts, other.counts, strict=True):
                     own += more
             hmm = found
         return hmm
@@ -202,14 +202,13 @@ class Hmm:
         """The model after stepwise EM on about this many steps, drawn from some episodes."""
         layout, hmm = self.layout, self
         totals, length = layout.totals(episodes), layout.steps.lengths[episodes].mean()
-        batch = min(
-            max(2000, 10 * len(totals[0]), len(totals[1]) + len(totals[2])),
-            _AT_ONCE,
-            length * len(episodes),
-        )
+        # A minibatch must repay the M-step, which visits every entry.
+        batch = max(_BATCH, 10 * len(totals[0]), len(totals[1]) + len(totals[2]))
+        batch = min(batch, _AT_ONCE, length * len(episodes))
         for _ in range(max(1, round(steps / max(batch, length)))):
             drawn = rng.choice(episodes, max(1, round(batch / length)), replace=False)
             found = hmm.passed(drawn)[1]
+            # An entry that occurs m times moves m / (m + K / 2) of the way to its new counts.
             for new, old, total in zip(found.counts, hmm.counts, totals, strict=True):
                 met = new.sum(axis=(1, 2))
                 rate = 1 / (met + np.minimum(self.size / 2, total / 4) + 1e-9)
@@ -231,12 +230,8 @@ class Hmm:
         counts, paid = tuple(map(np.zeros_like, self.counts)), np.zeros_like(self.paid)
         losses, visited = kernels.forward_backward(
             *(layout.steps.offsets, episodes, layout.entries, self.probabilities, counts, paid),
-            *(layout.rewards, alpha, beta, backward, 0.0 if whole else _NEGLIGIBLE),
+            *(layout.steps.reward, alpha, beta, backward, 0.0 if whole else _NEGLIGIBLE),
         )
         counts[0][...] *= self.probabilities[0]
-        return (
-            losses,
-            Hmm(layout, counts, paid, visited / self.size / (lengths - 1).sum()),
-            alpha,
-            beta,
-        )
+        spread = visited / self.size / (lengths - 1).sum()
+        return losses, Hmm(layout, counts, paid, spread), alpha, beta

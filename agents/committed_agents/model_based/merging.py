@@ -36,7 +36,7 @@ def regrouped(hmm: Hmm, shared: Layout, state_of: Ints) -> Hmm:
         entry = shared.entries[first, k].astype(np.int64)[:, None, None]
         keys = (entry * shape[1] + i[:, :, None]) * shape[2] + j[:, None, :]
         sums = np.bincount(keys.ravel(), values.ravel(), np.prod(shape)).reshape(shape)
-        return sums[:, :size, :size].astype(np.float32)
+        return sums[:, :size, :size].astype(values.dtype)
 
     first, arrivals = hmm.arrivals
     counts = (

@@ -64,9 +64,8 @@ def models(
 ) -> list[Hmm]:
     """Models to plan in, from the one that predicts best. `hidden` scales the work of EM."""
     every = np.arange(len(episodes))
-    steps = Steps.of(
-        in_pieces(episodes[whole.at_most(rng.permutation(every), max(work / 1e4, 5e4))])
-    )
+    some = whole.at_most(rng.permutation(every), max(work / 1e4, 5e4))
+    steps = Steps.of(in_pieces(episodes[some]))
     held, train = np.split(rng.permutation(len(steps.lengths)), [math.ceil(len(steps.lengths) / 5)])
     if not len(train):
         return [table(whole, (), every)]
@@ -102,10 +101,8 @@ def contenders(plans: list[Plan], errors: float = 0) -> list[Plan]:
     tested = [plan for plan in plans if len(plan.returns) > 1]
     if not tested:
         return plans
-    span, tries = (
-        np.ptp(np.concatenate([x.returns for x in tested])),
-        {x: len(x.returns) for x in tested},
-    )
+    span = np.ptp(np.concatenate([plan.returns for plan in tested]))
+    tries = {plan: len(plan.returns) for plan in tested}
     # A few equal returns do not show that a plan has no others.
     variance = {x: (np.var(x.returns, ddof=1) + span**2 / n) / n for x, n in tries.items()}
     mean = {plan: np.mean(plan.returns) for plan in tested}

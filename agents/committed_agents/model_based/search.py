@@ -266,7 +266,7 @@ def table(steps: Steps, names: tuple[str, ...], episodes: Ints) -> Hmm:
 
 def _counted(layout: Layout, episodes: Ints) -> Hmm:
     ones = tuple(np.ones((len(factor.first), 1, 1), np.float32) for factor in layout.factors)
-    return Hmm(layout, ones, ones[2][..., 0]).refitted(episodes)
+    return Hmm(layout, ones, np.zeros((len(ones[2]), 1))).refitted(episodes)
 
 
 def has_room(hmm: Hmm) -> bool:
