@@ -23,8 +23,8 @@ class LearnAndPlan:
         discount: By default the env's own discount, or 0.99 if it has none.
 
     >>> from committed_agents import train
-    >>> round(train(LearnAndPlan(effort=0.2), "TMaze", 20_000, checkpoints=[20_000]).mean[-1], 6)
-    3.0
+    >>> train(LearnAndPlan(effort=0.2), "TMaze", 20_000, checkpoints=[20_000]).returns.round(6)
+    array([[3.]])
     """
 
     effort: float = 1.0
