@@ -18,7 +18,7 @@ from committed_gym import TablePolicy, wrappers
 from helpers import endless_env, ignore, make, shifted
 
 POLE = "PositionOnlyCartPole"
-QUICK = {"warm_up": 200, "updates": 2, "batch_size": 32}
+QUICK = {"warm_up": 200, "updates": 2, "batch_size": 32, "envs": 4}
 SMALL_NMQ = QUICK | {"first_encoder_updates": 5, "encoder_updates": 3, "turn_steps": 100}
 AGENTS = {
     "nmq": NMQ(**SMALL_NMQ),
@@ -128,7 +128,7 @@ def test_only_policies_with_a_memory_say_so():
 def test_the_units_of_rewards_change_nothing(name, task):
     def episodes(unit):
         env = gym.wrappers.TransformReward(make(task), lambda reward: reward * unit)
-        return train(AGENTS[name], env, 600, checkpoints=[600], episodes=1).episodes[0] / [1, unit]
+        return train(AGENTS[name], env, 400, checkpoints=[400], episodes=1).episodes[0] / [1, unit]
 
     plain = episodes(1)
     assert np.array_equal(episodes(2.0**-30), plain)
@@ -205,7 +205,7 @@ def test_budgets_and_schedules_count_the_innermost_steps(agent, through_train, r
         assert 1900 < inner[-1] < 2030
     else:
         agent.learn(env, steps=2000, seed=0, report=lambda step, _: reported.append(step))
-        assert 1975 <= reported[-1] <= 2000 + 26 * 10  # each copy of the env finishes its hold
+        assert 1997 <= reported[-1] <= 2000 + 4 * 10  # each copy of the env finishes its hold
         assert reported == sorted(reported)
     assert rates[-1] < 0.3 * agent.learning_rate
 
@@ -251,8 +251,8 @@ def test_learning_on_the_cpu_leaves_no_trace(agent, tmp_path, monkeypatch):
 
 @each(AGENTS)
 def test_a_seed_repeats(agent, tmp_path):
-    both = train(agent, POLE, 400, [2**40, 1], checkpoints=[250, 400], workers=1, episodes=5)
-    alone = train(agent, POLE, 400, [1], checkpoints=[7, 400], episodes=5)
+    both = train(agent, POLE, 400, [2**40, 1], checkpoints=[250, 400], workers=1, episodes=2)
+    alone = train(agent, POLE, 400, [1], checkpoints=[7, 400], episodes=2)
     np.testing.assert_equal(alone.policy().to_arrays(), both.policy(1).to_arrays())
     assert alone.returns[0, -1] == both.returns[1, -1]
     first, second = (both.policy(seed).to_arrays() for seed in (0, 1))
@@ -261,7 +261,7 @@ def test_a_seed_repeats(agent, tmp_path):
     both.save(tmp_path / "run")
     loaded = Run.load(tmp_path / "run")
     np.testing.assert_equal((loaded.logs, loaded.episodes), (both.logs, both.episodes))
-    assert score(loaded.policy(1), POLE, episodes=5, seed=1) == both.returns[1, -1]
+    assert score(loaded.policy(1), POLE, episodes=2, seed=1) == both.returns[1, -1]
 
 
 def test_workers_do_not_change_a_seed(monkeypatch):

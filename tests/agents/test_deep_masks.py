@@ -14,7 +14,7 @@ from random_models import random_pomdp
 
 pytestmark = pytest.mark.filterwarnings("error:action .* is illegal")
 
-QUICK = {"warm_up": 100, "updates": 1, "batch_size": 8}
+QUICK = {"warm_up": 100, "updates": 1, "batch_size": 8, "envs": 3}
 AGENTS = {
     "nmq": NMQ(**QUICK, first_encoder_updates=1, encoder_updates=1),
     "kernel": KernelQ(**QUICK, features=4),

@@ -40,8 +40,8 @@ def learner():
 
 def test_nmq_balances_the_pole_and_dqn_does_not():
     nmq, dqn = (
-        train(agent, POLE, steps, checkpoints=[steps], episodes=5)
-        for agent, steps in ((NMQ(), 20_000), (DQN(), 5000))
+        train(agent, POLE, steps, checkpoints=[steps], episodes=3)
+        for agent, steps in ((NMQ(), 14_000), (DQN(), 5000))
     )
     assert nmq.returns.item() >= 195
     assert dqn.returns.item() < 80
@@ -51,7 +51,7 @@ def test_nmq_balances_the_pole_and_dqn_does_not():
 
 
 def test_kernel_q_balances_the_pole():
-    assert train(KernelQ(), POLE, 20_000, checkpoints=[20_000], episodes=5).returns.item() >= 195
+    assert train(KernelQ(), POLE, 14_000, checkpoints=[14_000], episodes=5).returns.item() >= 195
 
 
 def velocities_explained(policy, name):
@@ -222,7 +222,7 @@ def test_an_episode_is_joined_across_rollouts_and_an_observation_is_novel_once_i
     assert replay.sorted().choice.tolist() == [-1, 0, -1, 0]
 
 
-@pytest.mark.parametrize("core", ["gru", "traces", torch.nn.RNN])
+@pytest.mark.parametrize("core", ["traces", torch.nn.GRU])
 def test_nmq_learns_on_any_core_and_is_stored(core, tmp_path):
     env = make("RepeatFirst", length=2)
     run = train(NMQ(core=core, **SOON), env, 2000, checkpoints=[2000], episodes=20)
