@@ -83,6 +83,12 @@ def test_a_run_with_illegal_actions_opens_from_format_3():
     assert score(run.policy(), ModelEnv(stock(), 10)) == run.returns.item() == order_then_fit
 
 
+@pytest.mark.parametrize(("name", "earned"), [("memory-ppo", 3), ("nmq-core", 2.9)])
+def test_a_network_with_a_core_opens_from_format_3(name, earned):
+    policy = Run.load(STORED / "format-3" / f"{name}.run").policy()
+    assert score(policy, make("TMaze", length=2), episodes=200) == pytest.approx(earned, abs=0.03)
+
+
 @pytest.mark.usefixtures("first_revisions")
 def test_a_sweep_of_version_3_opens_and_resumes(tmp_path):
     shutil.copytree(STORED / "sweep-3", out := tmp_path / "out")
