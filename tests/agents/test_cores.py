@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import nn
 
-from committed_agents import MemoryPPO, train
+from committed_agents import DQN, NMQ, MemoryPPO, train
 from committed_agents.deep.core_checks import _WRAPPED_CELL, check_core
 from committed_agents.deep.core_names import maker_of
 from committed_agents.deep.cores import CORES
@@ -109,3 +109,12 @@ def test_a_state_that_holds_less_than_a_long_call_uses_is_refused():
 def test_the_advice_for_a_cell_works():
     exec(_WRAPPED_CELL, scope := {"torch": torch})
     assert train(MemoryPPO(core=scope["MyCore"]), "TMaze-v0", 200, episodes=2).has_memory
+
+
+@pytest.mark.parametrize("agent", [NMQ(), MemoryPPO()], ids=["NMQ", "MemoryPPO"])
+def test_a_core_takes_more_observations_than_a_replay_of_one_hot_vectors_could(agent):
+    env = gym.make("committed_gym/TMaze-v0")
+    env = gym.wrappers.TransformObservation(env, int, gym.spaces.Discrete(100_000))
+    agent.check(env, 2_000_000)
+    with pytest.raises(ValueError, match="replay would pass"):
+        DQN().check(env, 2_000_000)

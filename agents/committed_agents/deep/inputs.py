@@ -16,6 +16,9 @@ from committed_gym.utils.checks import Bools, Floats, Ints
 
 Vector = NDArray[np.float32]
 
+#: Of a longer one-hot vector, entries that lie this far apart are predicted together.
+MOST_FLAGS = 128
+
 
 @dataclass(frozen=True, eq=False)
 class Inputs:

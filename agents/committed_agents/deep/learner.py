@@ -56,7 +56,9 @@ class Learner:
 
         self.memory = memory = make_memory(space, actions, self.random)
         self.q = QNetwork(settings, memory.size, actions.outputs, curiosity, memory.noise)
-        width = len(memory.encoder.observation.inputs) + actions.outputs + memory.size
+        width = (
+            settings.numbers_in(memory.encoder.observation.inputs) + actions.outputs + memory.size
+        )
         self.rollout_steps = min(steps, _ROUNDS * self.plan.update_steps)
         copies = min(settings.envs, self.rollout_steps // 8 + 1)
         rows = settings.replay_rows(steps, width)

@@ -10,11 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from committed_agents.deep.encoder import Embedding
-from committed_agents.deep.inputs import Inputs, Vector, flags, moments
+from committed_agents.deep.inputs import MOST_FLAGS, Inputs, Vector, flags, moments
 from committed_gym.utils.checks import Floats
-
-# Of a longer one-hot vector, entries that lie this far apart are predicted together.
-_MOST_FLAGS = 128
 
 
 class Predictor(nn.Module):
@@ -45,7 +42,7 @@ class Predictor(nn.Module):
         self.inputs, self.flags = Inputs.of(space), flags(space)
         self.logits = int(self.flags.sum())
         if len(self.inputs.places):
-            self.logits = min(self.logits, _MOST_FLAGS)
+            self.logits = min(self.logits, MOST_FLAGS)
         self.gain = Embedding(actions, width)
         real = int((~self.flags).sum())
         self.numbers = np.repeat([True, increment, reward], [real, real, 1])  # which are predicted

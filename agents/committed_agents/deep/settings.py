@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from typing import ClassVar, NamedTuple, TypeVar, get_type_hints
 
 from committed_agents.deep.core_names import Core, check_name, maker_of
-from committed_agents.deep.inputs import Inputs
+from committed_agents.deep.inputs import MOST_FLAGS, Inputs
 from committed_gym.task import Env
 from committed_gym.utils import checks, sources
 from committed_gym.wrappers.common import actions_of, register_of
@@ -173,7 +173,11 @@ class DQNSettings(DeepSettings):
         """Raise unless the spaces are supported and there are enough steps."""
         plan = self.schedule(steps)
         self._check_job(env, steps, plan.warm_up + plan.update_steps)
-        self.replay_rows(steps, len(Inputs.of(env.observation_space)))
+        self.replay_rows(steps, self.numbers_in(Inputs.of(env.observation_space)))
+
+    def numbers_in(self, inputs: Inputs) -> int:
+        """The numbers that an observation in the replay amounts to: those of its vector."""
+        return len(inputs)
 
     def schedule(self, steps: int) -> Periods:
         """A period that is None grows with a budget above 40,000 steps, up to 60 times."""
@@ -261,6 +265,10 @@ class NMQSettings(MemorySettings):
 
         super().check(env, steps)
         check_core(maker_of(self.core), self.embedding, self.state_size, self.window)
+
+    def numbers_in(self, inputs: Inputs) -> int:
+        """A discrete observation is looked up, and its prediction has at most so many flags."""
+        return min(len(inputs), inputs.raw_size + MOST_FLAGS)
 
 
 @dataclass(frozen=True, kw_only=True)
