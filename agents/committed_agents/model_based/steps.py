@@ -10,8 +10,9 @@ from committed_gym import Episodes
 from committed_gym.utils.checks import Bools, Floats, Ints
 from committed_gym.utils.indexing import groups_of, sums_by
 
-# With more different rewards than this for an action, near ones count as the same evidence.
-_REWARD_CLASSES = 8
+# An action that has more different rewards than the first has them in so many classes. More classes
+# would be mostly noise, and fitting that would hide a rare reward's cause.
+_REWARD_CLASSES, _NOISY_CLASSES = 8, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +137,7 @@ def _classes(rewards: Floats, actions: Ints) -> Ints:
         values, counts = np.unique(own, return_counts=True)
         borders = values[1:]
         if len(values) > _REWARD_CLASSES:  # k-means, from even spacing so that rare values count
-            borders = np.linspace(values[0], values[-1], _REWARD_CLASSES + 1)[1:-1]
+            borders = np.linspace(values[0], values[-1], _NOISY_CLASSES + 1)[1:-1]
             for _ in range(3):
                 nearest = borders.searchsorted(values, side="right")
                 sizes = sums_by(nearest, counts)
