@@ -1,12 +1,14 @@
 """What a policy is worth, judged on episodes that had no say in the model or in the policy.
 
 The model's probabilities are fitted anew to those episodes, and the estimate is the policy's value
-in that model. Its 95% interval allows for three kinds of error.
+in that model. Its 95% interval allows for four kinds of error.
 
     noise            the bootstrap over episodes, with Student's t
     rare rows        an action tried only a few times in a state may bring the worst or the best
                      return, as in Kearns and Singh's unknown states (Machine Learning 2002)
     missing states   the value in a model with more states, fitted to the same episodes
+    true zeros       noise can only raise a probability of 0, which biases the value. So also the
+                     value with the small probabilities at 0, unless the episodes refute that
 """
 
 import math
@@ -16,7 +18,7 @@ import numpy as np
 
 from committed_agents.model_based.counts import Counts
 from committed_agents.model_based.hmm import Hmm
-from committed_agents.model_based.search import has_room
+from committed_agents.model_based.search import beats, has_room
 from committed_gym import Episodes, Model, ModelEnv, analysis
 from committed_gym.policies import FinitePolicy
 from committed_gym.utils.checks import Ints
@@ -26,6 +28,8 @@ from committed_gym.utils.indexing import groups_of
 _SAMPLES, _T = 20, 2.093
 # An action is known in a state after this many tries.
 _KNOWN = 10
+# A probability below this may truly be 0.
+_SMALL = 0.08
 # The work for fitting one sample, and its passes of EM.
 _WORK, _PASSES = 6e7, 12
 # Past so many pairs of a memory state and a transition, a value is simulated, for so many steps.
@@ -60,6 +64,9 @@ class Judge:
             if has_room(larger) and (larger is self._hmm or larger.visits.size <= 32):
                 larger = larger.split(rng).trained(episodes, min(30 * total, 200_000), rng)
         self._larger = Counts.of(larger.refitted(episodes, 2))
+        sharper = self._hmm.sharpened(_SMALL).refitted(episodes, 3)
+        is_refuted = beats(self._hmm.losses(episodes), sharper.losses(episodes), 2)
+        self._sharper = self._counts if is_refuted else Counts.of(sharper)
         # A large log is resampled in part, and the spread is scaled to the whole.
         share = 1 if hmm.size == 1 else min(1, max(_WORK / _PASSES / cost, 20_000) / total)
         drawn = min(len(episodes), max(math.ceil(share * len(episodes)), 10))
@@ -85,6 +92,7 @@ class Judge:
             self._value(self._counts, policy, horizon, doubt, least),
             self._value(self._counts, policy, horizon, doubt, most),
             self._value(self._larger, policy, horizon, 0, value),
+            self._value(self._sharper, policy, horizon, 0, value),
         ]
         samples = [self._value(counts, policy, horizon, 0, value) for counts in self._samples]
         noise = _T * self._scale * float(np.std(samples, ddof=1))
