@@ -64,7 +64,7 @@ class Counts(NamedTuple):
         source, taken = state_of[layout.before[rewarded]], hmm.counts[2][..., 0]
         action, ended = steps.action[rewarded, None], steps.seen[rewarded, None] == steps.end
         visits, ends, paid = (
-            np.bincount(
+            sums_by(
                 np.where(source < 0, actions * states, action * states + source).ravel(),
                 sums.ravel(),
                 (actions + 1) * states,
