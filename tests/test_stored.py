@@ -13,7 +13,7 @@ from committed_agents import Run, benchmark, compare, load_sweep, report, score,
 from committed_agents.studies.benchmarks import figures
 from committed_agents.studies.sweeps.store import Store
 from committed_gym import Model, ModelEnv
-from committed_gym.policies import HistoryPolicy
+from committed_gym.policies import HistoryPolicy, ListedController
 from committed_gym.task import task_of
 from committed_gym.wrappers import WindowMemory
 from helpers import make, stock
@@ -81,6 +81,12 @@ def test_a_run_with_illegal_actions_opens_from_format_3():
     assert ((run.policy().q == -math.inf) == ~stock().legal).all()
     order_then_fit = sum((-1 + 0.5 * 3) * 0.25**pair for pair in range(5))
     assert score(run.policy(), ModelEnv(stock(), 10)) == run.returns.item() == order_then_fit
+
+
+@pytest.mark.parametrize("cue", ["left", "right"])
+def test_a_plan_over_a_logs_own_words_opens_from_format_3(cue):
+    policy = ListedController.load(STORED / "format-3" / "listed.policy")
+    assert (policy(cue), policy("fork")) == ("walk", cue)
 
 
 @pytest.mark.parametrize(("name", "earned"), [("memory-ppo", 3), ("nmq-core", 2.9)])
