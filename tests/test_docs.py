@@ -8,6 +8,7 @@ import re
 import shlex
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -40,6 +41,11 @@ def library_of(code):
     return found and found[1]
 
 
+def _classes(names):
+    """A stored policy looks for these in the script."""
+    return {name: value for name, value in names.items() if isinstance(value, type)}
+
+
 def run(examples, name):
     """The blocks are one script. One that starts with `# name.ext` is a file of that name."""
     names = {"__name__": "__main__"}
@@ -47,7 +53,8 @@ def run(examples, name):
         if file := re.match(r"# (\w+\.\w+)\n", code):
             Path(file[1]).write_text(code, "utf-8")
         elif kind == "python":
-            exec(compile(code, name, "exec"), names)
+            with mock.patch.dict(vars(sys.modules["__main__"]), _classes(names)):
+                exec(compile(code, name, "exec"), names)
         for line in re.findall(r"^committed-gym (.*)", code, re.M) if kind == "sh" else []:
             assert main(shlex.split(line)) == 0, line
 

@@ -46,9 +46,10 @@ def test_a_users_random_policy_is_scored_on_the_seed_alone(coin):
             return int(coin() < 0.6)
 
     env = make("ShortCorridor")
-    runs = [train(Fixed(Coin(0)), env, 9, [3, 4], checkpoints=at) for at in ([9], [2, 5, 9])]
+    agent, moments = Fixed(Coin(0)), ([9], [2, 5, 9])
+    runs = [train(agent, env, 9, [3, 4], checkpoints=at, episodes=100) for at in moments]
     assert runs[0].returns[:, -1].tolist() == runs[1].returns[:, -1].tolist()
-    again = score(runs[0].policy(1), env, seed=4)
+    again = score(runs[0].policy(1), env, episodes=100, seed=4)
     assert (again, again.error) == (runs[0].returns[1, -1], runs[0].errors[1, -1])
     assert again == pytest.approx(score([[0.4, 0.6]], env), abs=4 * again.error)
     assert "standard error" in repr(again)

@@ -19,7 +19,7 @@ from committed_gym.policies import Policy, as_policy
 from committed_gym.policies.episodes import moments
 from committed_gym.policies.protocol import plays_batches
 from committed_gym.policies.spaces import UniformPolicy
-from committed_gym.policies.storage import is_built_in
+from committed_gym.policies.storage import is_built_in, kind_of
 from committed_gym.task import Env, discount_of, hides_state
 from committed_gym.utils import checks
 from committed_gym.utils.checks import Floats
@@ -134,9 +134,12 @@ def sample(
 
 
 def _suits_batches(policy: Any, env: Env) -> bool:
-    """A batch adds up plain rewards, and cannot hand a policy the env that it asks for masks."""
-    handed = hasattr(policy, "read_masks_from")
-    return plays_batches(policy) and not handed and discount_of(env) in (None, 1)
+    """A batch adds up plain rewards, and cannot hand a policy the env that it asks for masks.
+
+    A network of plain arrays steps in microseconds, so it needs no more envs.
+    """
+    alone = hasattr(policy, "read_masks_from") or kind_of(policy) == "network"
+    return plays_batches(policy) and not alone and discount_of(env) in (None, 1)
 
 
 def _in_batches(
