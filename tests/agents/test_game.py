@@ -5,7 +5,9 @@ import os
 import select
 import subprocess
 import sys
+import time
 
+import psutil
 import pytest
 
 from committed_agents.cli.main import main
@@ -51,6 +53,9 @@ def in_a_terminal(*keys):
     try:
         screens = [screen()]
         for typed in keys:
+            # Python notices no signal that comes between its prompt and its read.
+            while psutil.Process(process.pid).status() == psutil.STATUS_RUNNING:
+                time.sleep(0.01)
             os.write(ours, typed)
             screens.append(screen())
         return process.wait(120), screens
