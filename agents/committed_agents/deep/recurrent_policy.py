@@ -84,7 +84,6 @@ class RecurrentPolicy(Storable):
         """A copy whose random choices depend on this seed alone."""
         other = copy.copy(self)
         other._random = np.random.default_rng(seed)
-        other.reset()
         return other
 
     @property

@@ -19,6 +19,7 @@ _MAX_UNITS = 8192
 _Class = TypeVar("_Class", bound=type)
 # Numbers that are not just positive: their least and greatest values.
 _RANGES: Mapping[str, tuple[float, float]] = {
+    "discount": (0, 1),
     "epsilon": (0, 1),
     "exploration": (1e-9, 1),
     "curiosity": (0, 1e12),
@@ -62,8 +63,6 @@ class DeepSettings:
 
     def __post_init__(self) -> None:
         checks.require_extra("deep", "sb3_contrib", type(self).__name__)
-        if self.discount is not None:
-            checks.real("discount", self.discount, 0, 1)
         # A setting that a user's subclass adds may have any value.
         for cls in (cls for cls in type(self).__mro__ if _is_ours(cls)):
             types = get_type_hints(cls)
@@ -77,7 +76,7 @@ class DeepSettings:
         elif kind is int or (kind == int | None and value is not None):
             low, high = span or (1, 10**9)
             checks.whole(name, value, int(low), high)
-        elif kind is float or (name == "barrier" and value is not None):
+        elif kind is float or (kind == float | None and value is not None):
             checks.real(name, value, *(span or (1e-12, 1e12)))
         elif name == "layers":
             if not isinstance(value, list | tuple):
@@ -87,12 +86,15 @@ class DeepSettings:
 
     def _check_job(self, env: Env, steps: int, least: int) -> None:
         name = type(self).__name__
-        actions = actions_of(env, name).size
+        self._check_spaces(env, actions_of(env, name).size)
+        if steps < least:
+            raise ValueError(f"{name} first learns at step {least:,}, so steps={steps} is too few")
+
+    def _check_spaces(self, env: Env, actions: float) -> None:
+        name = type(self).__name__
         checks.whole(f"the number of actions for {name}", actions, 1, MAX_ACTIONS)
         refuse_numbered(env, name)
         Inputs.of(env.observation_space, name)
-        if steps < least:
-            raise ValueError(f"{name} first learns at step {least:,}, so steps={steps} is too few")
 
 
 def _is_ours(cls: type) -> bool:

@@ -7,11 +7,9 @@ from typing import Any
 
 from committed_agents.deep.actions import LONGEST_HOLD, Actions, FiniteActions, box_actions
 from committed_agents.deep.core_names import Core, check_name, maker_of
-from committed_agents.deep.inputs import Inputs
-from committed_agents.deep.settings import MAX_ACTIONS, DeepSettings, refuse_numbered
+from committed_agents.deep.settings import DeepSettings
 from committed_agents.protocol import learning_discount
 from committed_gym.task import Env, horizon_of, model_of
-from committed_gym.utils import checks
 from committed_gym.utils.numbering import numbering_of
 from committed_gym.wrappers.common import actions_of
 
@@ -122,12 +120,7 @@ class MemoryPPOSettings(DeepSettings):
         """Raise unless the spaces are supported and the core keeps its contract."""
         from committed_agents.deep.core_checks import check_core
 
-        name = type(self).__name__
-        checks.whole(
-            f"the number of actions for {name}", self.actions(env, steps).n, 1, MAX_ACTIONS
-        )
-        refuse_numbered(env, name)
-        Inputs.of(env.observation_space, name)
+        self._check_spaces(env, self.actions(env, steps).n)
         if self.asymmetric and model_of(env.unwrapped) is None:
             raise ValueError(f"asymmetric=True needs hidden states, and {env} has no model")
         window = self.schedule(steps, learning_discount(env, self.discount)).window
