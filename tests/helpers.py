@@ -167,3 +167,16 @@ def stock(observe=lambda parts: parts):
         return [(1, parts + 1, -1, False)] if parts < 2 else []
 
     return Model.from_dynamics({0: 1}, step, observe, ["fit", "order"], 0.5)
+
+
+class Hidden:
+    """A finite policy that `score` can only play."""
+
+    def __init__(self, policy):
+        self.policy = policy
+
+    def reset(self):
+        self.policy.reset()
+
+    def __call__(self, observation, mask=None):
+        return self.policy(observation, mask=mask)

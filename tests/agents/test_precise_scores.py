@@ -15,23 +15,10 @@ from committed_agents.training import belief_returns, exact, precise
 from committed_agents.training.belief_returns import BeliefReturns
 from committed_gym import Model, ModelEnv, StochasticPolicy, analysis, suite
 from committed_gym.wrappers import Aggregate, Belief, Commit, Options, WindowMemory, WritableMemory
-from helpers import Always, Fixed, make
+from helpers import Always, Fixed, Hidden, make
 from random_models import random_model, random_pomdp
 
 TIGER = suite.task("Tiger-memory-easy")
-
-
-class Hidden:
-    """A finite policy that `score` can only play."""
-
-    def __init__(self, policy):
-        self.policy = policy
-
-    def reset(self):
-        self.policy.reset()
-
-    def __call__(self, observation, mask=None):
-        return self.policy(observation, mask=mask)
 
 
 class Batched:

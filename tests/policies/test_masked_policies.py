@@ -10,23 +10,10 @@ from committed_gym.drawing import play
 from committed_gym.policies import as_policy
 from committed_gym.utils.masks import MaskReader
 from committed_gym.wrappers import Commit, WritableMemory
-from helpers import stock
+from helpers import Hidden, stock
 from random_models import random_pomdp
 
 pytestmark = pytest.mark.filterwarnings("error:action .* is illegal")
-
-
-class Played:
-    """Hides that a policy is finite, so that its score is sampled."""
-
-    def __init__(self, policy):
-        self.policy = policy
-
-    def reset(self):
-        self.policy.reset()
-
-    def __call__(self, observation, mask=None):
-        return self.policy(observation, mask=mask)
 
 
 class Shows(gym.Env):
@@ -80,7 +67,7 @@ def test_exact_and_sampled_scores_agree_whatever_a_policy_says_of_illegal_action
     ):
         exact, sampled = (
             score(policy, env),
-            score(Played(as_policy(policy, env)), env, episodes=300),
+            score(Hidden(as_policy(policy, env)), env, episodes=300),
         )
         assert abs(exact - sampled) <= 4 * sampled.error + 1e-9
         assert analysis.evaluate(env, policy) == pytest.approx(exact)
