@@ -22,6 +22,8 @@ FAMILIES = {
     "SuttonMaze": "maze:sutton_maze",
     "CheeseMaze": "maze:cheese_maze",
     "FourByThree": "four_by_three:four_by_three",
+    "Lake": "lake:lake",
+    "Garnet": "garnet:garnet",
     "TMaze": "tmaze:tmaze",
     "MemoryTMaze": "tmaze:memory_tmaze",
     "ActiveTMaze": "active_tmaze:active_tmaze",

@@ -6,8 +6,8 @@ from typing import Any
 
 from committed_gym.registration import NAMESPACE
 
-#: Results name it, as scores from different versions cannot be compared.
-VERSION = 1
+#: Results name it, as means over the tasks of different versions cannot be compared.
+VERSION = 2
 
 TRACKS = ("reactive", "memory")
 DIFFICULTIES = ("easy", "medium", "hard")
@@ -40,10 +40,13 @@ _ROOMS = (
     ".....#.......... "
     "................"
 )
+_LAKE = "size holes block_width block_height slip noise"
+_GARNET = "states features actions noise"
 
-# A family, its tags, the names of its arguments, and their values from easy on. None is no task.
-_ROWS: dict[str, list[tuple[str, str, str, list[Any]]]] = {
-    "reactive": [
+# By track and the version that added them: a family, its tags, the names of its arguments, and
+# their values from easy on. None is no task.
+_ROWS: dict[tuple[str, int], list[tuple[str, str, str, list[Any]]]] = {
+    ("reactive", 1): [
         ("Corridor", "aliasing", "length", [10, 100, 500]),
         ("TwoEntranceCorridor", "aliasing", "length", [10, 50]),
         ("Fig2Gadget", "aliasing", "", [()]),
@@ -59,7 +62,18 @@ _ROWS: dict[str, list[tuple[str, str, str, list[Any]]]] = {
         ("HigherLower", "aliasing filtering", "ranks", [6]),
         ("Bandit", "aliasing filtering", "pulls", [None, 10]),
     ],
-    "memory": [
+    ("reactive", 2): [
+        ("Lake", "aliasing filtering", _LAKE, [(7, 6, 3, 3, 0.5, 0.1)]),
+        ("Lake", "aliasing credit", _LAKE, [None, (8, 10, 1, 8, 0.6, 0), (10, 12, 10, 1, 0.5, 0)]),
+        ("Garnet", "aliasing filtering", _GARNET, [(40, 8, 4, 0.05), (60, 9, 3, 0.1)]),
+        ("Garnet", "aliasing", _GARNET, [None, None, (100, 12, 3, 0)]),
+        ("RockSample", "information filtering", "size rocks", [(2, 2), (3, 3), (4, 2)]),
+        ("Hallway", "aliasing filtering", "rooms noise", [(2, 0.05), None, (3, 0.1)]),
+        ("PartPainting", "information filtering", "parts accuracy", [(3, 0.8)]),
+        ("Tiger", "information filtering", "accuracy", [0.92]),
+        ("CheeseMaze", "aliasing", "published", [True]),
+    ],
+    ("memory", 1): [
         ("TMaze", "recall", "length", [3, 30, 200]),
         ("ActiveTMaze", "recall information", "length", [2, 15, 100]),
         ("KeyDoor", "recall credit", "delay colours", [(2, 2), (10, 3), (60, 4)]),
@@ -99,6 +113,7 @@ class Definition:
     tags: tuple[str, ...]
     steps: int
     arguments: Mapping[str, Any] = field(hash=False)
+    since: int
 
     @property
     def id(self) -> str:
@@ -113,9 +128,15 @@ def _arguments(names: str, values: Any) -> dict[str, Any]:
 #: Every task by its name.
 ENTRIES = {
     f"{family}-{track}-{level}": Definition(
-        family, track, level, tuple(tags.split()), STEPS[track][level], _arguments(names, values)
+        family,
+        track,
+        level,
+        tuple(tags.split()),
+        STEPS[track][level],
+        _arguments(names, values),
+        since,
     )
-    for track, rows in _ROWS.items()
+    for (track, since), rows in _ROWS.items()
     for family, tags, names, sizes in rows
     for level, values in zip(DIFFICULTIES, sizes, strict=False)
     if values is not None

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from committed_gym.policies import Controller
 from committed_gym.suite.anchors import Anchors, stored
-from committed_gym.suite.catalog import DIFFICULTIES, ENTRIES, TAGS, TRACKS, Definition
+from committed_gym.suite.catalog import DIFFICULTIES, ENTRIES, TAGS, TRACKS, VERSION, Definition
 from committed_gym.utils import checks
 from committed_gym.utils.layers import Env
 
@@ -31,6 +31,7 @@ class Task(Definition, Anchors):
         tags: What the task tests, from `suite.TAGS`.
         steps: How many steps an agent may train for.
         arguments: What `gym.make` is given beside `id`.
+        since: The version of the suite that added the task.
         horizon: The steps after which an episode is truncated.
         states: The number of hidden states.
         fingerprint: That of the model for which the returns below hold.
@@ -87,7 +88,11 @@ class Task(Definition, Anchors):
 
 
 def tasks(
-    track: _Filter = None, difficulty: _Filter = None, tags: _Filter = None, family: _Filter = None
+    track: _Filter = None,
+    difficulty: _Filter = None,
+    tags: _Filter = None,
+    family: _Filter = None,
+    version: int = VERSION,
 ) -> list[Task]:
     """The suite's tasks. Each filter is optional, and is one word or a list of alternatives.
 
@@ -96,6 +101,7 @@ def tasks(
         difficulty: "easy", "medium" or "hard".
         tags: Any of `suite.TAGS`.
         family: An env's name, such as "TMaze".
+        version: Keeps the tasks that this version of the suite had.
 
     Returns:
         The tasks that pass every filter, always in the same order.
@@ -107,10 +113,11 @@ def tasks(
     tracks = _chosen("track", track, TRACKS)
     levels = _chosen("difficulty", difficulty, DIFFICULTIES)
     topics, kinds = _chosen("tag", tags, TAGS), _chosen("family", family, families)
+    version = checks.whole("version", version, 1, VERSION)
     return [
         task(name)
         for name, entry in ENTRIES.items()
-        if entry.track in tracks and entry.difficulty in levels
+        if entry.track in tracks and entry.difficulty in levels and entry.since <= version
         if entry.family in kinds and topics.intersection(entry.tags)
     ]
 

@@ -8,7 +8,7 @@ import gymnasium as gym
 from committed_gym import analysis
 from committed_gym.analysis.optima.controller_optimum import smallest
 from committed_gym.analysis.optima.controllers.sizes import Sizes
-from committed_gym.analysis.optima.reactive import search_reactive
+from committed_gym.analysis.optima.reactive import NODES, search_reactive
 from committed_gym.analysis.optima.stochastic import improved_stochastic
 from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.analysis.solvers.values import Evaluator, uniform_policy
@@ -29,7 +29,8 @@ def solve(entry: Definition, known: SolvedTask | None = None) -> SolvedTask:
     horizon, no_clock = model.default_horizon, Clock(None)
     uniform = analysis.evaluate(model, uniform_policy(model), horizon)
     tries = 100_000 if model.underlying.n_expanded < 10_000 else _nodes(model, 30_000)
-    reactive = search_reactive(model, horizon, tries, None)
+    # On the reactive track this is the ceiling, which must be certified.
+    reactive = search_reactive(model, horizon, NODES if entry.track == "reactive" else tries, None)
     if entry.track == "reactive":
         floor, best, least = uniform, reactive, reactive
         tables = [[reactive.policy.tolist()], [[0] * model.n_features]]

@@ -5,10 +5,11 @@ import itertools
 import math
 from fractions import Fraction
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
-from committed_gym import Controller, analysis
+from committed_gym import Controller, Model, analysis
 from committed_gym.envs.rock_sample import rock_places
 from helpers import make, model
 
@@ -255,3 +256,26 @@ def test_machine_repair():
     counter = Controller([[0] * 3] * 3 + [[1] * 3], [[(m + 1) % 4] * 3 for m in range(4)])
     value = analysis.evaluate(model("MachineRepair", components=2), counter)
     assert value == pytest.approx(cycle / (1 - 0.95**4))
+
+
+def test_a_lake_is_gymnasiums_frozen_lake_seen_by_blocks():
+    ours = model("Lake", block_width=5, block_height=1, slip=2 / 3)
+    lake = gym.make("FrozenLake-v1", desc=["SFFFF", "FFFFH", "FFFFF", "HFFFH", "FFFFG"])
+    theirs = Model.from_env(lake, lambda cell: cell // 5, discount=0.99)
+    for policy in np.random.default_rng(0).dirichlet(np.ones(4), size=(3, 5)):
+        value = analysis.evaluate(theirs, policy[:, ::-1])
+        assert analysis.evaluate(ours, policy) == pytest.approx(value)
+
+
+@pytest.mark.parametrize("name", ["Lake", "Garnet"])
+def test_sensor_noise_mixes_a_policy_with_its_mean(name):
+    clear, noisy = model(name), model(name, noise=0.3)
+    policy = np.random.default_rng(0).dirichlet(np.ones(clear.n_actions), clear.n_features)
+    mixed = 0.7 * policy + 0.3 * policy.mean(axis=0)
+    assert analysis.evaluate(noisy, policy) == pytest.approx(analysis.evaluate(clear, mixed))
+
+
+def test_a_garnet_has_few_successors_and_bounded_rewards():
+    arrays = model("Garnet", states=30, branching=3).to_arrays()
+    assert max((np.asarray(rows) > 0).sum(axis=1).max() for rows in arrays.transitions) == 3
+    assert -1 <= arrays.rewards.min() < -0.8 < 0.8 < arrays.rewards.max() <= 1

@@ -23,8 +23,24 @@ def each(tasks):
 def test_a_change_to_a_task_or_an_anchor_raises_the_version():
     entries = {name: dataclasses.astuple(entry) for name, entry in catalog.ENTRIES.items()}
     content = json.dumps([entries, json.loads(anchors.FILE.read_text())])
-    assert (suite.VERSION, zlib.crc32(content.encode())) == (1, 2066944437)
+    assert (suite.VERSION, zlib.crc32(content.encode())) == (2, 922136626)
     assert list(anchors.stored()) == list(catalog.ENTRIES)
+
+
+def test_the_tasks_of_version_1_keep_their_scales():
+    scales = [
+        (t.name, t.tags, t.fingerprint, t.horizon, t.steps, t.floor, t.ceiling)
+        for t in suite.tasks(version=1)
+    ]
+    assert zlib.crc32(json.dumps(scales).encode()) == 442603350
+    assert suite.tasks("memory") == suite.tasks("memory", version=1)
+    with pytest.raises(ValueError, match="version must be a whole number from 1 to 2"):
+        suite.tasks(version=3)
+
+
+@each(suite.tasks("reactive", "easy", family=["RockSample", "PartPainting", "Tiger", "Hallway"]))
+def test_the_reactive_track_has_tasks_that_the_theorem_does_not_cover(task):
+    assert analysis.rewire_robust(task.make()).holds is False
 
 
 def test_the_suite_is_broad_and_its_ceilings_are_known():
@@ -96,9 +112,8 @@ QUICK = ["TMaze", "ActiveTMaze", "MemoryChain", "ParityCheck", "ShortCorridor", 
 
 
 def test_the_command_recomputes_the_quick_anchors(capsys):
-    tasks = suite.tasks("reactive", ["easy", "medium"]) + suite.tasks(
-        "memory", "easy", family=QUICK
-    )
+    tasks = suite.tasks("reactive", "easy") + suite.tasks("reactive", "medium", version=1)
+    tasks += suite.tasks("memory", "easy", family=QUICK)
     assert command.main([task.name for task in tasks]) == 0
     assert capsys.readouterr().out.count("(as stored)") == len(tasks)
 

@@ -1,6 +1,9 @@
 import csv
 import dataclasses
 import functools
+import json
+import shutil
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -128,6 +131,16 @@ def test_a_published_result_is_shown_without_training(quick, tmp_path, monkeypat
     assert not records.published([dataclasses.replace(suite.task(TMAZE), steps=5)])
     with pytest.raises(ValueError, match="own budget"):
         quick({}, baselines=True)
+
+
+def test_results_published_under_version_1_open_whole_and_compare(quick, tmp_path, monkeypatch):
+    monkeypatch.setattr(records, "BASELINES", tmp_path)
+    file = shutil.copy(Path(__file__).parents[1] / "stored/baselines-suite-1.json", tmp_path)
+    before = json.loads(Path(file).read_text())["agents"]["theirs"]
+    mine = quick({"mine": RegularQ()}, steps=None, tasks=list(before), seeds=10, baselines=True)
+    assert mine.difference("mine", "theirs (published)").mean.value == pytest.approx(0, abs=1e-12)
+    mine.publish(file)
+    assert json.loads(Path(file).read_text())["agents"]["theirs"] == before
 
 
 def test_the_published_baselines_cover_the_suite_and_are_todays_results():

@@ -157,8 +157,8 @@ def is_headline(name: str, track: str) -> bool:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    content = json.loads(path.read_bytes())
-    return dict(content["agents"]) if content["suite"] == suite.VERSION else {}
+    """A file from any version of the suite, as each record says for which task it holds."""
+    return dict(json.loads(path.read_bytes())["agents"])
 
 
 def _version_of(task: suite.Task) -> list[Any]:

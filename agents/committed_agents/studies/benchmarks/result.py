@@ -44,7 +44,7 @@ class BenchmarkResult(terminal.Printable):
         records: By agent, what it earned on each task.
         baselines: The same for the published baselines that are shown beside them, by task name.
         steps: The steps of each run, or None if each task had its own budget.
-        version: That of the suite. Scores from different versions cannot be compared.
+        version: That of the suite. Means compare only over the same tasks.
         trained, found: How many runs of single seeds were trained, and found in the folder.
         files: All that was written.
         notes: The last lines of the leaderboard.
