@@ -66,6 +66,14 @@ class Model(ModelCopies):
     ) -> Model:
         """Make a model from functions over states, actions and observations of any hashable kind.
 
+        `step` and `observe` are called again, and refused if they give another result or one that
+        never compares equal, such as NaN. The next state of an outcome that terminates is ignored.
+        A remainder such as `1 - 0.7 - 0.3`, which rounds to 6e-17, counts as a probability of 0.
+        A tiny probability that is no such remainder, such as 1e-20, is kept.
+
+        The limits are 2,000,000 states and 30,000,000 transitions. Written as text, a state may be
+        10,000 characters longer than the first ones, and all may have 500,000,000 together.
+
         Args:
             start: The probability of each first state, as `{state: probability}`.
             step: `step(state, action)` lists each `(probability, next_state, reward, terminated)`.
@@ -185,6 +193,21 @@ class Model(ModelCopies):
     def from_pomdp(cls, path: PathLike, observe_start: bool = False) -> Model:
         """The model of a .POMDP file, whose hidden state is (state, last observation).
 
+        It takes single entries, rows and matrices, `identity`, `uniform`, `reset`, `start include`,
+        `start exclude` and `values: cost`. A row of probabilities may miss 1 by 1e-5. Names are
+        case-sensitive, and keywords are not. The file is UTF-8, with or without a byte order mark,
+        and with any line ends. It also takes what published files do beyond the format:
+
+        - a colon before the data, as in `T: 0 : 0 : 0 : 1.0` or `T: go : identity`;
+        - numbers such as `0.`, `.5`, `1e-3`, `1/3` and `- 5`, or with no space, as `R:*:*:*:*-5`;
+        - `states: 1 2 3` as three names, so that `1` is the first state and `0` is refused;
+        - `start: a c` for either state with equal probabilities;
+        - no `values:` line, for rewards.
+
+        The limits are 200 MB, 1,000,000 states, 10,000 actions, 100,000 observations, 5,000,000
+        pairs of a state and an action, 2,000,000 pairs of a state and an observation, and
+        20,000,000 entries in each of T and O.
+
         Args:
             path: The file. One in XML is read as by `from_pomdpx`.
             observe_start: The format has no observation before the first action, so by default a
@@ -200,7 +223,8 @@ class Model(ModelCopies):
         """The model of a POMDPX file, the XML format of SARSOP, with tables for its parameters.
 
         A state is the tuple of its variables' values. The agent sees the observation variables, and
-        the state variables that are `fullyObs`. Those it sees from the start.
+        the state variables that are `fullyObs`. Those it sees from the start. The limits are those
+        of `from_pomdp`, and 60 variables in a table.
 
         Args:
             path: The file.
@@ -228,6 +252,19 @@ class Model(ModelCopies):
 
     def to_pomdp(self, path: PathLike) -> None:
         """Write a .POMDP file. `from_pomdp(path, observe_start=True)` gives the same values.
+
+        That keeps the order of the features, and the value of every policy with no memory. The
+        file differs from the model in these ways:
+
+        - The end of an episode becomes one more state, which nothing leaves and which pays nothing.
+        - Under a noisy sensor, each start state has a copy that shows the first observation.
+        - If the first observation varies, the file starts in one more state, whose one step shows
+          it. All rewards are divided by the discount, which must not be 0, to make up for that
+          step. Values stay the same, and a horizon needs one more step.
+        - Where one transition has several possible rewards, the file has their mean.
+        - An illegal action does what the first legal one does.
+        - A name that the format forbids is respelled: `=fork` as `fork`, and the observation `0.5`
+          as `o_0_5`.
 
         Args:
             path: The file, which is replaced if it exists.

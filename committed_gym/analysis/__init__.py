@@ -1,6 +1,41 @@
 """Exact answers about a finite environment.
 
 Each name loads its module on first use, so that scoring a run does not wait for scipy.
+
+Rounding: a gain too small for floating point still counts if an episode can collect it often
+enough. So where episodes can be long, the solvers check their answer, and go on with more digits if
+the check fails. If the model is too large for that, a search keeps a wider bound, and `mdp_value`
+raises a `ValueError`.
+
+Time: `seconds` and Ctrl-C stop the work at any horizon, even within one linear solve. Only
+preparing a model cannot be cut short, which takes a second or more for each million transitions. A
+search that had no time to score any policy gives as its `value` the least that a policy can earn.
+
+Limits:
+
+- `mdp_value` with a horizon: 2 × 10¹⁰ transitions times steps, unless the values or their growth
+  settle sooner. With no horizon: 2 × 10⁷ operations with more digits, where it needs them.
+- `q_limit` and `td_values` with a horizon: 4 × 10⁹ transitions followed. Small models have no limit
+  past 100,000 steps.
+- The verdicts on rewirings are undecided past 2 × 10⁶ rewired transitions. `pi_rewiring` takes
+  3 × 10⁷.
+- `evaluate` of a controller: 3 × 10⁸ transitions times memory states.
+- `optimal_controller` searches sizes for which size² × features × actions is at most 4 million, and
+  size × transitions about 10 million. For a larger size it returns the best of those, with unused
+  memory states.
+- `smallest_memory` searches sizes up to 64, and finds larger ones only by shrinking a policy graph
+  of up to 10,000 nodes.
+
+Under a noisy sensor, each pair of a state and an observation is a hidden state. With T transitions
+between your own states, and O observation probabilities that are not 0, the work grows with:
+
+- T for `mdp_value`;
+- T + O for `evaluate`, `Belief`, regular Q's `q_limit`, `td_values`, `objectives`, `proper` and
+  `realizable`;
+- up to T times the observations that can follow a transition, for playing, training, the searches,
+  Committed Q's `q_limit`, `quasi_markov` and `markov_gap`;
+- that product times the observations once more, for rewirings, `evaluate` under `Commit`, and
+  `markov_gap` if rewards depend on the next state.
 """
 
 # ruff: noqa: F401

@@ -97,6 +97,12 @@ class Comparison(terminal.Printable):
     def to_csv(self, path: PathLike) -> None:
         """Write `rows`.
 
+        The columns `name`, `task`, `seeds`, `step` and `exact` say which run and checkpoint a row
+        is. `mean`, `iqm`, `optimal` and `training` each have their interval in `mean_low`,
+        `mean_high` and so on, which are empty where there is none. `standard_error` is that of a
+        sampled mean. `ceiling` has its upper bound in `ceiling_bound`, its kind in `ceiling_kind`,
+        and the distance from it in `below_ceiling`.
+
         Args:
             path: The file, which is replaced whole or not at all.
         """

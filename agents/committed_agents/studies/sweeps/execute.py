@@ -43,6 +43,28 @@ def sweep(
 ) -> Outcome:
     """Run the grid in a TOML file, but for the seeds that `out` already holds.
 
+    A cell's results are filed under a key, which is a hash of:
+
+    - the env's model, or its class, arguments and attributes, with every wrapper and limit;
+    - the steps, checkpoints and episodes, and the way in which scores are sampled;
+    - the agent's whole state. A built-in agent's class attribute `revision` stands for its code, so
+      raise it if you edit one. A setting that a new release adds leaves the key as it is;
+    - your code that the agent, env or wrappers use, with the globals and environment variables that
+      it names. A script or a notebook counts only with the parts that they use. A module counts
+      whole, with each module of yours that it imports, but for comments and its `__main__` block;
+    - if the cell has any code of yours, the outcome of a dry run, and the data files that it reads.
+
+    Code is yours unless it was installed from a package index or a wheel. Python, NumPy, SciPy,
+    numba and torch never are.
+
+    A dry run trains the seed 987654321: a whole run if that takes well under a second, and
+    otherwise a shorter one. The dry runs of many cells share a few seconds, though a slow agent's
+    may take 1% of its training. A new one is run twice. If the outcomes differ, the sweep says that
+    the agent does not repeat, and goes by the rest of the key.
+
+    If 100 seeds of a cell fail before any finishes, its other seeds are not tried. A folder in
+    which another sweep is running, or which holds a benchmark, is refused.
+
     Args:
         file: The sweep. All of it is checked before any job starts.
         out: The folder for the results.
