@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from committed_agents import LearnAndPlan, learn_model, score, train
-from committed_agents.model_based import memories
+from committed_agents.model_based import memories, merging
 from committed_agents.model_based.hmm import Hmm, Layout
+from committed_agents.model_based.kernels import numbered
 from committed_agents.model_based.planning import minimised
 from committed_agents.model_based.search import table
 from committed_agents.model_based.steps import Steps
@@ -93,6 +94,32 @@ def test_the_quick_loss_of_a_table_is_that_of_its_model():
     contexts = memories.contexts_of(steps, memories.keys_of(steps, names))
     quick = memories.table_losses(steps, contexts, steps.within(train), np.arange(200))[0]
     assert quick.sum() == pytest.approx(table(steps, names, train).losses(held).sum(), rel=0.03)
+
+
+def test_keys_are_numbered_as_they_first_occur():
+    keys, known = np.random.default_rng(0).integers(-9000, 9000, 30_000) << 20, {}
+    numbers, firsts = numbered(keys)
+    assert numbers.tolist() == [known.setdefault(key, len(known)) for key in keys.tolist()]
+    assert keys[firsts].tolist() == list(known)
+
+
+def test_a_model_predicts_alike_in_another_layout():
+    steps, every = Steps.of(signs()), np.arange(300)
+    counted = table(steps, ("the first observation",), every)
+    states = np.arange(counted.layout.n_contexts)[:, None]
+    shared = merging.regrouped(counted, Layout(steps), states)
+    for other in shared, shared.copied(Layout(steps, steps.seen)):
+        assert other.losses(every) == pytest.approx(counted.losses(every), abs=0.1)
+
+
+def test_noisy_rewards_do_not_hide_a_cue_that_seldom_pays():
+    env, rng = ModelEnv(tmaze(5, 0, 0, discount=0.9), horizon=60), np.random.default_rng(0)
+    log = [
+        played._replace(rewards=rng.normal(played.rewards, 0.4))
+        for played in Episodes.collect(env, 60_000)
+    ]
+    best = analysis.optimal_history(env.model, horizon=60).value
+    assert analysis.evaluate(env, learn_model(log).plan()) == pytest.approx(best, rel=0.02)
 
 
 def test_it_finds_the_tiger_and_its_sensor():

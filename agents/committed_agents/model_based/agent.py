@@ -31,7 +31,7 @@ class LearnAndPlan:
     discount: float | None = None
 
     has_memory: ClassVar[bool] = True
-    revision: ClassVar[int] = 1
+    revision: ClassVar[int] = 2
 
     def __post_init__(self) -> None:
         checks.real("effort", self.effort, 0.01, 1000)

@@ -75,10 +75,10 @@ class Counts(NamedTuple):
         parts = _pruned(moves[own]), _pruned(shown[own]), _pruned(shown[opening], whole=True)
         return cls(*parts, visits, ends, paid, steps.logged, steps.horizon is not None)
 
-    def model(self, discount: float, doubt: Any, instead: float, **details: Any) -> Model:
-        """The model in which, with probability `doubt`, an action pays `instead` and is the last.
+    def model(self, discount: float, unknown: Any, instead: float, **details: Any) -> Model:
+        """The model in which, with probability `unknown`, an action pays `instead` and is the last.
 
-        `doubt` is a number, or an array like `visits`. It is 1 where the log shows nothing.
+        `unknown` is a number, or an array like `visits`. It is 1 where the log shows nothing.
         """
         from scipy.sparse import csr_array
 
@@ -88,9 +88,9 @@ class Counts(NamedTuple):
         count = moves.data * (arrivals[moves.row // states * states + moves.col] > 0)
         departures = sums_by(moves.row, count, visits.size).reshape(visits.shape)
         is_last = (departures == 0) & (self.timed | (self.ends > visits / 2) | (visits >= _ALWAYS))
-        doubt = np.where((visits < _FEW) | ((departures == 0) & ~is_last), 1, doubt)
+        unknown = np.where((visits < _FEW) | ((departures == 0) & ~is_last), 1, unknown)
         ends = self.ends / visits * (self.ends >= np.minimum(_FEW, _UNLIKELY * visits))
-        goes_on = np.where(is_last, 0, (1 - doubt) * (1 - np.minimum(ends, 1))).ravel()
+        goes_on = np.where(is_last, 0, (1 - unknown) * (1 - np.minimum(ends, 1))).ravel()
         size = states + bool((goes_on < 1).any())  # the end is a state that no action leaves
 
         def stack(row: Ints, column: Ints, values: Floats, width: int) -> list[Any]:
@@ -106,7 +106,7 @@ class Counts(NamedTuple):
         moved = count * (goes_on / np.maximum(departures.ravel(), 1e-30))[moves.row]
         last = every[every % size == states]
         rewards = np.zeros((size, actions))
-        rewards[:states] = ((1 - doubt) * self.paid / visits + doubt * instead).T
+        rewards[:states] = ((1 - unknown) * self.paid / visits + unknown * instead).T
         start, opening = np.zeros(size), self.start.tocoo()
         start[:states] = self.start.sum(axis=1)
         first = csr_array(

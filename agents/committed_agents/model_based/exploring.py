@@ -112,7 +112,7 @@ class Player:
         which = rng.integers(max(len(plans), 1), size=count)
         noise = np.choose(ways, [1, 1, rng.choice(_NOISES, count), 0])
         tail = np.where(ways == STRAYING, np.inf, rng.choice(_TAILS, count))
-        watchful = rng.random(count) < 0.5  # its holds end when the observation changes
+        interruptible = rng.random(count) < 0.5  # its holds end when the observation changes
         first, length = np.zeros((2, count), np.int64)
         if routes is not None:
             route = rng.choice(len(routes.first), count, p=routes.probability)
@@ -150,7 +150,7 @@ class Player:
             after[shows] = self._numbered(np.asarray(step.observations)[shows])
             rows.append((going, before, taken, step.rewards, after))
             seen[going] = after
-            held[going] = (held[going] - 1) * ~(watchful[going] & (after != before))
+            held[going] = (held[going] - 1) * ~(interruptible[going] & (after != before))
             returns[going] += self._discount**time * step.rewards
             self._taken += len(going)
             self.spent = self._counter.after(self._taken)

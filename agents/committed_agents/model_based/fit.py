@@ -88,7 +88,7 @@ def learn_model(
             return clock.expired
 
         search = Search(steps, train, held, work, rng, show=show)
-        best = search.polished(search.best(states))
+        best = search.refined(search.best(states))
     return Fit(whole, best, judging, discount, seed)
 
 

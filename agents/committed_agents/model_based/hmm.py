@@ -30,6 +30,8 @@ from committed_gym.utils.indexing import expand, sums_by
 PRIOR = 0.25
 # After a split, this share of the moves keeps to its copy, so that a difference can last.
 _STAY = 0.8
+# Probabilities stand for this many steps where they must outweigh the prior.
+_SURE = 1e4
 # The forward algorithm skips a state that is less likely than this.
 _NEGLIGIBLE = 1e-4
 # The fewest steps of a minibatch, and the most whose counts are added up in single precision.
@@ -69,7 +71,7 @@ class Layout:
         moved = row * (self.n_contexts + 2) + self.after
         arrived = self.after * actions + steps.action if self.shared else np.zeros_like(seen)
         shown = arrived * outcomes + seen * self.shared
-        paid = row // 2 * outcomes + steps.told
+        paid = row // 2 * outcomes + steps.outcome
         self.entries, self.factors = np.empty((len(seen), 3), np.int32), []
         for column, (keys, groups, choices) in enumerate(
             [
@@ -95,13 +97,13 @@ class Hmm:
     Attributes:
         counts: For T (entries, K, K), and for O and R (entries, K, 1).
         paid: (entries, K) The sum of the rewards that R's counts stand for.
-        spread: The share of the states that a belief holds possible, in the mean.
+        density: The share of the states that a belief holds possible, in the mean.
     """
 
     layout: Layout
     counts: tuple[Singles, ...]
     paid: Floats
-    spread: float = 1.0
+    density: float = 1.0
 
     @classmethod
     def random(
@@ -129,7 +131,19 @@ class Hmm:
                 halves = np.kron(np.eye(2), np.ones((self.size, self.size)))
                 noise = (2 * noise * (2 * _STAY * halves + 1 - _STAY)).astype(np.float32)
             counts.append(copies * (noise + 0.5 * (k > 0)))
-        return Hmm(self.layout, tuple(counts), np.zeros(counts[2].shape[:2]), self.spread)
+        return Hmm(self.layout, tuple(counts), np.zeros(counts[2].shape[:2]), self.density)
+
+    def copied(self, layout: Layout) -> "Hmm":
+        """A start for EM with a copy of these shared states in each context of another layout."""
+        (moves, shown, paid), (moved, _, rewarded) = self.probabilities, layout.factors
+        b, o, _ = self.layout.entries[moved.first].T
+        counts = (
+            moves[b] * shown[o].transpose(0, 2, 1),
+            np.ones((1, self.size, 1), np.float32),
+            paid[self.layout.entries[rewarded.first, 2]],
+        )
+        sure = tuple(_SURE * part for part in counts)
+        return Hmm(layout, sure, np.zeros(counts[2].shape[:2]), self.density)
 
     def sharpened(self, least: float) -> "Hmm":
         """A start for EM without the outcomes that are less likely than `least`."""
@@ -144,7 +158,7 @@ class Hmm:
     def cost(self, factor: int = 1) -> float:
         """The work of a step of EM, in about nanoseconds, with some times as many states."""
         size = factor * self.size
-        return 50 + 8 * size + self.spread * size * (6 + size / 4)
+        return 50 + 8 * size + self.density * size * (6 + size / 4)
 
     @cached_property
     def priors(self) -> list[Floats]:
@@ -233,5 +247,5 @@ class Hmm:
             *(layout.steps.reward, alpha, beta, backward, 0.0 if whole else _NEGLIGIBLE),
         )
         counts[0][...] *= self.probabilities[0]
-        spread = visited / self.size / (lengths - 1).sum()
-        return losses, Hmm(layout, counts, paid, spread), alpha, beta
+        density = visited / self.size / (lengths - 1).sum()
+        return losses, Hmm(layout, counts, paid, density), alpha, beta

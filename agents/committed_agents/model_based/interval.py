@@ -86,11 +86,11 @@ class Judge:
         discount, cut = self._discount, _cut(self._discount, horizon)
         longest = cut if discount == 1 else (1 - discount**cut) / (1 - discount)
         least, most = longest * steps.reward.min(), longest * steps.reward.max()
-        doubt = self._counts.visits < _KNOWN
+        unknown = self._counts.visits < _KNOWN
         values = [
             value,
-            self._value(self._counts, policy, horizon, doubt, least),
-            self._value(self._counts, policy, horizon, doubt, most),
+            self._value(self._counts, policy, horizon, unknown, least),
+            self._value(self._counts, policy, horizon, unknown, most),
             self._value(self._larger, policy, horizon, 0, value),
             self._value(self._sharper, policy, horizon, 0, value),
         ]
@@ -103,9 +103,14 @@ class Judge:
         return Estimate(value, float(min(low, value) - unseen), float(max(high, value) + unseen))
 
     def _value(
-        self, counts: Counts, policy: FinitePolicy, horizon: int | None, doubt: Any, instead: float
+        self,
+        counts: Counts,
+        policy: FinitePolicy,
+        horizon: int | None,
+        unknown: Any,
+        instead: float,
     ) -> float:
-        model = counts.model(self._discount, doubt, instead)
+        model = counts.model(self._discount, unknown, instead)
         cut = _cut(self._discount, horizon)
         if getattr(policy, "size", 1) * model.underlying.n_expanded <= _EXACT or cut > _LONG:
             return analysis.evaluate(model, policy, horizon)

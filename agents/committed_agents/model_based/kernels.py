@@ -4,11 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from committed_gym.utils.checks import Floats, Ints
-from committed_gym.utils.compiled import jit
+from committed_gym.utils.compiled import helper, jit
+from committed_gym.utils.sampling import GOLDEN
 
 Singles = NDArray[np.float32]
-
-_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
 def _forward_backward(
@@ -118,22 +117,30 @@ def returns_to_go(rewards: Floats, episode: Ints, discount: float) -> Floats:
     return returns
 
 
+@helper
+def _slot(table: NDArray[np.int32], bits: int, known: Ints, key: int) -> int:
+    """Where a hash table has a key's index in `known`, or the free place for it."""
+    slot = int(np.int64(np.uint64(key) * GOLDEN >> np.uint64(64 - bits)))
+    while table[slot] >= 0 and known[table[slot]] != key:
+        slot = (slot + 1) & (len(table) - 1)
+    return slot
+
+
 @jit
 def numbered(keys: Ints) -> tuple[Ints, Ints]:
     """A number for each key, counting up as they first occur, and where each first occurs."""
     numbers, firsts = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
-    bits, count, t = 9, 0, 0
-    table = known = firsts
-    while t < len(keys):
-        if t == 0 or 2 * count > len(table):  # start again, with more room
-            bits, count, t = bits + 3, 0, 0
-            table, known = np.full(1 << bits, -1, np.int64), np.empty(1 << bits, np.int64)
-        slot = np.int64(np.uint64(keys[t]) * _SCRAMBLE >> np.uint64(64 - bits))
-        while table[slot] >= 0 and known[slot] != keys[t]:
-            slot = (slot + 1) & (len(table) - 1)
+    known, bits, count = np.empty(len(keys), np.int64), 12, 0
+    table = np.full(1 << bits, -1, np.int32)
+    for t in range(len(keys)):
+        if 2 * count > len(table):
+            bits += 1
+            table = np.full(1 << bits, -1, np.int32)
+            for number in range(count):
+                table[_slot(table, bits, known, known[number])] = number
+        slot = _slot(table, bits, known, keys[t])
         if table[slot] < 0:
-            table[slot], known[slot], firsts[count] = count, keys[t], t
+            table[slot], known[count], firsts[count] = count, keys[t], t
             count += 1
         numbers[t] = table[slot]
-        t += 1
     return numbers, firsts[:count].copy()

@@ -113,7 +113,7 @@ def table_losses(steps: Steps, contexts: Ints, train: Bools, held: Ints) -> tupl
 
     shown = total(row * (steps.unseen + 1) + seen) + PRIOR / (steps.unseen + 1)
     shown /= total(row, count * ~stops) + PRIOR
-    group = row * (steps.unseen + 1) + steps.told[first]
+    group = row * (steps.unseen + 1) + steps.outcome[first]
     paid = total(group * steps.n_classes + steps.reward_class[first]) + PRIOR / steps.n_classes
     paid /= total(group) + PRIOR
     return -np.log(paid * np.where(stops, 1, shown))[entry[held]], -np.log(paid)[entry[held]]

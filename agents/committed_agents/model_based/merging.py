@@ -36,7 +36,11 @@ def regrouped(hmm: Hmm, shared: Layout, state_of: Ints) -> Hmm:
         entry = shared.entries[first, k].astype(np.int64)[:, None, None]
         keys = (entry * shape[1] + i[:, :, None]) * shape[2] + j[:, None, :]
         sums = np.bincount(keys.ravel(), values.ravel(), np.prod(shape)).reshape(shape)
-        return sums[:, :size, :size].astype(values.dtype)
+        sums = sums[:, :size, :size]
+        if before:  # an episode opens from any state, so each must have the same counts
+            opening = old.steps.action[shared.factors[k].first] == old.steps.opening
+            sums[opening] = sums[opening].mean(axis=1, keepdims=True)
+        return sums.astype(values.dtype)
 
     first, arrivals = hmm.arrivals
     counts = (

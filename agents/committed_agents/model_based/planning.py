@@ -29,8 +29,8 @@ def plan(
     """A good controller. `worst` is the return of a try that goes badly, and `work` is HSVI's."""
     from committed_gym.analysis.optima.history import search_histories
 
-    doubt = CAUTION / (counts.visits + CAUTION)
-    model = counts._replace(start=_from_anywhere(counts)).model(discount, doubt, worst)
+    unknown = CAUTION / (counts.visits + CAUTION)
+    model = counts._replace(start=_from_anywhere(counts)).model(discount, unknown, worst)
     gap = _GAP * np.abs(counts.paid / (counts.visits + 1)).max()
     found = search_histories(model, gap, None, horizon=horizon, work=work)
     graph = found.policy.graph

@@ -72,7 +72,7 @@ def models(
     search = Search(steps, train, held, work, rng, slack=0.5)
     finalists = search.finalists(0.7 * hidden)
     return [
-        search.polished(x).hmm if x.memories is None else table(whole, x.memories, every)
+        search.refined(x).hmm if x.memories is None else table(whole, x.memories, every)
         for x in finalists
     ]
 

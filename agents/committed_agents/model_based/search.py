@@ -4,8 +4,9 @@
 2. Hidden copies of each observation, doubled by splitting while that helps.
 3. Hidden states that all observations share, doubled in the same way.
 
-The best are then merged, split and merged again, as by Petrov et al. Of the models that predict
-about as well as the best, the smallest wins. All work is counted and not timed, so results repeat.
+The best are then merged, combined with a memory, split and merged again, as by Petrov et al. (see
+`merging`). Of the models that predict about as well as the best, the smallest wins. All work is
+counted and not timed, so results repeat.
 """
 
 import math
@@ -26,6 +27,10 @@ MAX_HIDDEN = 256
 _MOST_CONTEXTS, _MOST_RULES, _MOST_NUMBERS = 60_000, 5_000_000, 4_000_000
 # The most states among which mergers are sought.
 _MOST_MERGED = 400
+# The most states of a table, and of a merged model, that are combined with further states.
+_FEW_STATES = 32
+# Merging that has begun may go on to this share of the work. Its later rounds are the cheap ones.
+_MERGING = 1.2
 # A state that is entered less often than this is dropped.
 _UNUSED = 0.5
 # Probabilities below this may be what EM has left of a zero.
@@ -100,7 +105,7 @@ class Search:
             found.remove(ranked[-1])
         return ranked
 
-    def polished(self, best: Candidate) -> Candidate:
+    def refined(self, best: Candidate) -> Candidate:
         """The model after plain EM on all the episodes, for a fifth of the work more.
 
         EM is slow to bring a probability to 0, so the small ones are set to 0 if that does no harm.
@@ -142,18 +147,19 @@ class Search:
             found = {name: judged(keys + memories.MEMORIES[name](steps)) for name in names}
             fits = {name: losses for name, losses in found.items() if losses is not None}
             tried |= {(*chosen, name): losses for name, losses in fits.items()}
-            now = tried[chosen]
-            names = [name for name in fits if beats(fits[name][0], now[0], 2)]
-            if names:
-                names.sort(key=lambda name: fits[name][0].sum())
-                chosen, keys = (*chosen, names[0]), keys + memories.MEMORIES[names[0]](steps)
-                names = [name for name in fits if name in names[1:] or len(chosen) == 1]
+            helpful = [name for name in fits if beats(fits[name][0], tried[chosen][0], 2)]
+            if not helpful:
+                break
+            added = min(helpful, key=lambda name: fits[name][0].sum())
+            # A memory that was no help alone gets one more try, beside the first that is chosen.
+            names = [name for name in (helpful if chosen else fits) if name != added]
+            chosen, keys = (*chosen, added), keys + memories.MEMORIES[added](steps)
         best = min((losses[1] for losses in tried.values()), key=np.sum)
         return [next(names for names in tried if not beats(best, tried[names][1], 2)), chosen]
 
     def _hidden(self, tables: list[Candidate]) -> list[Candidate]:
         """Models that EM fits, starting from tables."""
-        starts = [tables[0], *(x for x in tables[1:2] if x.states <= MAX_HIDDEN / 8)]
+        starts = [tables[0], *(x for x in tables[1:2] if x.states <= _FEW_STATES)]
         starts.append(self._judged(_counted(self.shared, self.train)))
         left = 1 - (begun := self.spent / self.work)
         found, mergeable = list[Candidate](), tables[1:]
@@ -162,17 +168,35 @@ class Search:
             found.append(min(stages, key=lambda x: x.loss))
             small = [x for x in stages if x.states <= _MOST_MERGED]
             mergeable += sorted(small, key=lambda x: x.loss)[:1]
+        untried = tables[1:2]
         for start in sorted(mergeable, key=lambda x: x.loss):
             is_near = not beats(self._smallest(found).losses, start.losses, 5)
             if start.states <= _MOST_MERGED and is_near and self._goes_on(1):
-                found.append(self._merged(self._flattened(start), 1))
+                found.append(self._merged(self._flattened(start), _MERGING))
+                if untried and (both := self._with_memory(found[-1], untried.pop())):
+                    found.append(self._merged(self._flattened(both), _MERGING))
         best = self._smallest(found)
         while best.hmm.layout.shared and self._affords(best.hmm, 1):
             found.append(larger := self._trained(best.hmm.split(self.rng), 1))
             if not beats(larger.losses, best.losses, 1):
                 break
-            found.append(best := self._merged(larger, 1))
+            found.append(best := self._merged(larger, _MERGING))
         return found
+
+    def _with_memory(self, merged: Candidate, memory: Candidate) -> Candidate | None:
+        """A copy of some merged states for each context of a table, unless that is clearly worse.
+
+        Before merging, spare states fit noise, which can cost more than a rarely needed cue gains.
+        So the model that is merged may lack the cue, and EM will not find that again.
+        """
+        layout = memory.hmm.layout
+        if memory.memories and memory.states > _FEW_STATES:
+            layout = _layout(self.steps, memory.memories[:1])
+        if max(layout.n_contexts, merged.hmm.size) > _FEW_STATES:
+            return None
+        both = self._judged(merged.hmm.copied(layout), passes=2)
+        is_worse = beats(merged.losses, both.losses, 3)
+        return None if is_worse or both.states > _MOST_MERGED else both
 
     def _grown(self, start: Candidate, until: float, rivals: list[Candidate]) -> list[Candidate]:
         """Double the states until that twice fails to help, or they are many and far behind."""
@@ -187,10 +211,10 @@ class Search:
 
     def _trained(self, hmm: Hmm, until: float) -> Candidate:
         """EM, until the held-out loss stops falling."""
-        best, stint = None, self._stint(hmm)
+        best, steps = None, self._between_checks(hmm)
         while True:
-            hmm = hmm.trained(self.train, stint, self.rng)
-            self.spent += stint * hmm.cost()
+            hmm = hmm.trained(self.train, steps, self.rng)
+            self.spent += steps * hmm.cost()
             latest = self._judged(hmm)
             if (best and not beats(latest.losses, best.losses, 1)) or not self._goes_on(until):
                 return self._judged(hmm, passes=1)
@@ -245,13 +269,13 @@ class Search:
         self.spent += (passes * self._train + self._held / 2) * hmm.cost()
         return Candidate(hmm, hmm.losses(self.held))
 
-    def _stint(self, hmm: Hmm) -> float:
+    def _between_checks(self, hmm: Hmm) -> float:
         """The steps of EM between two looks at the held-out loss."""
         return min(10 * self._train, max(60_000, self._train / 3, 100 * len(hmm.counts[0])))
 
     def _affords(self, hmm: Hmm, until: float) -> bool:
         """Whether there is room and work for a model with twice the states."""
-        needed = (self._stint(hmm) + self._train) * hmm.cost(2)
+        needed = (self._between_checks(hmm) + self._train) * hmm.cost(2)
         return has_room(hmm) and self._goes_on(until - needed / self.work)
 
     def _goes_on(self, until: float) -> bool:
@@ -260,8 +284,11 @@ class Search:
 
 def table(steps: Steps, names: tuple[str, ...], episodes: Ints) -> Hmm:
     """The counts of some episodes, over the observation and some memories."""
-    contexts = memories.contexts_of(steps, memories.keys_of(steps, names))
-    return _counted(Layout(steps, contexts), episodes)
+    return _counted(_layout(steps, names), episodes)
+
+
+def _layout(steps: Steps, names: tuple[str, ...]) -> Layout:
+    return Layout(steps, memories.contexts_of(steps, memories.keys_of(steps, names)))
 
 
 def _counted(layout: Layout, episodes: Ints) -> Hmm:

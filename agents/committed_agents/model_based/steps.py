@@ -51,7 +51,7 @@ class Steps:
             seen[episodes.offsets[1:][episodes.terminated] - 1] = end
         classes = _classes(episodes.rewards, episodes.actions)
         if (stops := seen > end).any():
-            classes[_echoes(classes, episodes.actions, seen, stops)[episodes.actions]] = 0
+            classes[_implied(classes, episodes.actions, seen, stops)[episodes.actions]] = 0
         return cls(
             n_observations=end,
             n_actions=opening,
@@ -94,7 +94,7 @@ class Steps:
         return np.arange(len(self.seen)) - self.offsets[self.episode]
 
     @cached_property
-    def told(self) -> Ints:
+    def outcome(self) -> Ints:
         """What a reward may depend on: the next observation, if the log always has it.
 
         Else only whether the episode ends. Where the log stops must not pass for evidence.
@@ -147,11 +147,11 @@ def _classes(rewards: Floats, actions: Ints) -> Ints:
     return classes
 
 
-def _echoes(classes: Ints, actions: Ints, seen: Ints, stops: Bools) -> Bools:
+def _implied(classes: Ints, actions: Ints, seen: Ints, stops: Bools) -> Bools:
     """The actions whose rewards vary, but only repeat what the next observation says."""
     outcome, first = numbered(actions * (seen.max() + 1) + seen)
     paid = np.zeros((2, actions.max() + 1, _REWARD_CLASSES), bool)
     paid[stops.astype(int), actions, classes] = True
     is_fixed = sums_by(actions, (classes != classes[first][outcome]) & ~stops) == 0
-    echoes: Bools = is_fixed & (paid[0].sum(axis=1) > 1) & (paid[0] >= paid[1]).all(axis=1)
-    return echoes
+    implied: Bools = is_fixed & (paid[0].sum(axis=1) > 1) & (paid[0] >= paid[1]).all(axis=1)
+    return implied
