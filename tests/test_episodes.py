@@ -82,12 +82,36 @@ def test_arrays_that_do_not_fit_are_refused(change, message):
         Episodes.from_arrays(**arrays_of(three()) | change)
 
 
+class Dataset(list):
+    """Episodes that can be given spaces."""
+
+
 def test_minaris_arrays_for_each_part_become_a_value_for_each_step():
     seen = {"hand": (np.array([4, 9, 9]), np.array([[0, 1], [1, 1], [0, 0]])), "say": list("abc")}
     given = episode(seen, np.array([[1, 0], [0, 2]]), np.array([0.5, 1]))
-    (read,) = Episodes([SimpleNamespace(**given)])
+    dataset, bits = Dataset([SimpleNamespace(**given)]), spaces.MultiBinary(2)
+    hand = spaces.Tuple([spaces.Discrete(10), bits])
+    dataset.observation_space = spaces.Dict(hand=hand, say=spaces.Text(1))
+    (read,) = Episodes(dataset)
     assert read.observations[1] == {"hand": (9, (1, 1)), "say": "b"}
     assert [action.tolist() for action in read.actions] == [[1, 0], [0, 2]]
+
+
+def test_a_tuple_of_arrays_is_never_transposed_by_a_guess():
+    square = tuple(np.arange(9).reshape(3, 3))
+    dataset = Dataset([episode(square, [0, 1], [0, 0])])
+    with pytest.raises(ValueError, match="episode 0: its observations .* one for each step, or"):
+        Episodes(dataset)
+    with pytest.raises(ValueError, match="its actions have a tuple of 3 arrays"):
+        Episodes([episode([0, 1, 2], square, [0, 0, 0])])
+    dataset.observation_space = spaces.MultiDiscrete([9] * 3)
+    assert Episodes(dataset)[0].observations[0] == (0, 1, 2)
+    dataset.observation_space = spaces.Tuple([spaces.Discrete(9)] * 3)
+    assert Episodes(dataset)[0].observations[0] == (0, 3, 6)
+    wide = tuple(np.arange(12).reshape(3, 4))  # its lengths allow one reading
+    assert Episodes([episode(wide, [0, 1], [0, 0])])[0].observations[0] == (0, 1, 2, 3)
+    wide = tuple(np.arange(12).reshape(4, 3))
+    assert Episodes([episode(wide, [0, 1], [0, 0])])[0].observations[0] == (0, 3, 6, 9)
 
 
 @pytest.mark.parametrize(

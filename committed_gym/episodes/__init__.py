@@ -36,7 +36,10 @@ class Episodes:
 
     Args:
         dataset: A Minari dataset, or any iterable of objects or dicts with its fields:
-            `observations`, `actions`, `rewards`, `terminations` and `truncations`.
+            `observations`, `actions`, `rewards`, `terminations` and `truncations`. Each is a list
+            or an array with a value for each step. As in Minari, observations and actions may also
+            be a dict or a tuple with such an array for each part. A tuple that could be read both
+            ways is refused, unless the dataset has an `observation_space` and an `action_space`.
 
     Attributes:
         offsets: Episode e has the steps from `offsets[e]` up to `offsets[e + 1]`, at least one.
