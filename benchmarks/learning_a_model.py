@@ -1,12 +1,12 @@
-"""The figures of docs/logs.md. Each command prints a few rows. Times are CPU seconds.
+"""The figures of docs/results/logs.md. Each command prints a few rows. Times are CPU seconds.
 
 plans FILE...      what plans from random steps earn on .POMDP files, and if their intervals hold
-room [FILE]        the log loss on a room of four colours, random or given as rows of numbers
+bound FILE...      the narrowest interval that those steps allow, if the states were known
 scaling            time and memory against the size of the log
+hidden [TASK...]   `LearnAndPlan` with and without the env's model, by default on easy tasks
 """
 
 import argparse
-import math
 import time
 import tracemalloc
 from pathlib import Path
@@ -14,8 +14,8 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 
-from committed_agents import learn_model, score
-from committed_gym import Episodes, Model, ModelEnv, analysis, model_of
+from committed_agents import LearnAndPlan, learn_model, score
+from committed_gym import Episodes, Model, ModelEnv, analysis, model_of, suite
 
 HORIZON = 60
 
@@ -34,11 +34,15 @@ def logged(env, steps, seed, noise=0.0):
     return Episodes.from_arrays(rewards=log.rewards + added, **arrays)
 
 
+def floor_and_worth(env):
+    floor = analysis.optimal_stochastic(env, seconds=None, nodes=50).value
+    return floor, analysis.optimal_history(env, seconds=None, nodes=10_000).value - floor
+
+
 def plans(options):
     for path in options.files:
         env = ModelEnv(Model.from_pomdp(path), horizon=HORIZON)
-        floor = analysis.optimal_stochastic(env, seconds=None, nodes=50).value
-        worth = analysis.optimal_history(env, seconds=None, nodes=10_000).value - floor
+        floor, worth = floor_and_worth(env)
         shares, states, seconds, covered, widths = [], [], [], [], []
         for seed in range(options.first, options.first + options.seeds):
             log = logged(env, options.steps, seed, options.noise)
@@ -64,39 +68,81 @@ def plans(options):
         }
 
 
-def room(options):
-    colours = np.random.default_rng(0).integers(4, size=(6, 8))
-    colours = np.loadtxt(options.files[0], int) if options.files else colours
-    cells = list(np.ndindex(colours.shape))
+def bound(options):
+    """Cramér and Rao's bound for a plan's value, if the log showed the states.
 
-    def step(cell, move):
-        target = cell[0] + move[0], cell[1] + move[1]
-        return [(1, target if target in cells else cell, 0, False)]
-
-    moves, start = [(0, -1), (0, 1), (-1, 0), (1, 0)], dict.fromkeys(cells, 1 / len(cells))
-    model = Model.from_dynamics(start, step, lambda cell: int(colours[cell]), moves)
-    for seed in range(options.first, options.first + options.seeds):
-        log = Episodes.collect(ModelEnv(model, horizon=50_000), 50_000, seed=seed)
-        fit, seconds = timed(learn_model, log, seed=seed)
-        walk = Episodes.collect(ModelEnv(model, horizon=10_000), 10_000, seed=1000 + seed)
+    Only the start and the transitions are unknown. A distribution p that is drawn n times adds
+    Var_p(g) / n to the variance, where g is the value's gradient. "Pooled" is also told which
+    actions have the same transitions in a state.
+    """
+    for path in options.files:
+        env = ModelEnv(Model.from_pomdp(path), horizon=HORIZON)
+        log = logged(env, options.steps, options.first)
+        policy = learn_model(log, env.model.discount).plan(HORIZON)
+        true = env.model.to_arrays()
+        moves, episodes = np.array(true.transitions), options.steps / HORIZON
+        powers = (np.linalg.matrix_power(moves.mean(axis=0), t) for t in range(HORIZON))
+        tries = episodes * true.start @ sum(powers) / len(moves)
+        variance = variance_of(env.model, policy, "start", ()) / episodes
+        apart = pooled = variance
+        for state in np.flatnonzero(tries):
+            _, kinds = np.unique(moves[:, state], axis=0, return_inverse=True)
+            for alike in (np.flatnonzero(kinds == kind) for kind in set(kinds.tolist())):
+                *each, together = (
+                    variance_of(env.model, policy, "transitions", (actions, state)) / tries[state]
+                    for actions in (*alike[:, None], alike)
+                )
+                apart, pooled = apart + sum(each), pooled + together / len(alike)
+        widths = 2 * 1.96 * np.sqrt([apart, pooled]) / floor_and_worth(env)[1]
         yield {
-            "seed": seed,
-            "states": fit.states,
-            "bits a step on a new walk": f"{bits(fit.model, walk):.5f}",
-            "under the true model": f"{bits(model, walk):.5f}",
-            "seconds": f"{seconds:.1f}",
+            "file": Path(path).stem,
+            "width / worth": f"{widths[0]:.3f}",
+            "pooled": f"{widths[1]:.3f}",
         }
 
 
-def bits(model, walk):
-    """The forward algorithm, written apart from the library's. Nothing is taken as impossible."""
-    arrays, total = model.to_arrays(), 0.0
-    belief = arrays.start * arrays.start_observation_probabilities[:, walk.observations[0]]
-    for action, seen in zip(walk.actions, walk.next_observations, strict=True):
-        total -= math.log2(belief.sum())
-        belief = (belief / belief.sum()) @ arrays.transitions[action] + 1e-8
-        belief *= arrays.observation_probabilities[action][:, seen]
-    return total / walk.n_steps
+def variance_of(model, policy, name, rows):
+    """Var_p(g), for the distribution p in some rows of one of a model's arrays."""
+    true = model.to_arrays()
+    p, gradient = np.atleast_2d(np.array(getattr(true, name))[rows])[0], []
+    for outcome in np.flatnonzero(p):
+        arrays = {"transitions": np.array(true.transitions), "start": np.array(true.start)}
+        arrays[name][rows] += 1e-4 * ((np.arange(len(p)) == outcome) - p)
+        changed = Model.from_arrays(
+            rewards=true.rewards,
+            observation_probabilities=true.observation_probabilities,
+            discount=model.discount,
+            **arrays,
+        )
+        gradient.append(analysis.evaluate(changed, policy, HORIZON) / 1e-4)
+    return np.average((gradient - np.average(gradient, weights=p[p > 0])) ** 2, weights=p[p > 0])
+
+
+class Hidden(gym.Wrapper):
+    """No model is known of an env within this, so it is played by `reset` and `step` alone."""
+
+
+def hidden(options):
+    from deep_baselines import TUNED  # loads torch
+
+    tasks = [
+        task
+        for task in suite.tasks(track="memory")
+        if task.name in options.files
+        or (not options.files and task.difficulty == "easy" and task.family in TUNED)
+    ]
+    scores = np.zeros((len(tasks), 2, options.seeds))
+    for task, own in zip(tasks, scores, strict=True):
+        for hides, seed in np.ndindex(own.shape):
+            env = Hidden(task.make()) if hides else task.make()
+            assert (model_of(env) is None) == hides
+            policy = LearnAndPlan().learn(
+                env, steps=task.steps, seed=options.first + seed, report=lambda *_: None
+            )
+            own[hides, seed] = np.clip(task.score(score(policy, task.make())), 0, 1)
+        yield {"task": task.name, "known": f"{own[0].mean():.3f}", "hidden": f"{own[1].mean():.3f}"}
+    known, unknown = scores.mean(axis=(0, 2))
+    yield {"task": f"all {len(tasks)}", "known": f"{known:.3f}", "hidden": f"{unknown:.3f}"}
 
 
 def scaling(options):
@@ -112,7 +158,7 @@ def scaling(options):
 
 
 def main():
-    commands = {command.__name__: command for command in (plans, room, scaling)}
+    commands = {command.__name__: command for command in (plans, bound, scaling, hidden)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", choices=commands)
     parser.add_argument("files", nargs="*")

@@ -12,7 +12,7 @@ from committed_agents.model_based import memories, merging
 from committed_agents.model_based.hmm import Hmm, Layout
 from committed_agents.model_based.kernels import numbered
 from committed_agents.model_based.planning import minimised
-from committed_agents.model_based.search import table
+from committed_agents.model_based.search import Search, table
 from committed_agents.model_based.steps import Steps
 from committed_agents.studies.agent_recipe import make_agent
 from committed_gym import Controller, Episodes, Model, ModelEnv, analysis
@@ -112,14 +112,12 @@ def test_a_model_predicts_alike_in_another_layout():
         assert other.losses(every) == pytest.approx(counted.losses(every), abs=0.1)
 
 
-def test_noisy_rewards_do_not_hide_a_cue_that_seldom_pays():
-    env, rng = ModelEnv(tmaze(5, 0, 0, discount=0.9), horizon=60), np.random.default_rng(0)
-    log = [
-        played._replace(rewards=rng.normal(played.rewards, 0.4))
-        for played in Episodes.collect(env, 60_000)
-    ]
-    best = analysis.optimal_history(env.model, horizon=60).value
-    assert analysis.evaluate(env, learn_model(log).plan()) == pytest.approx(best, rel=0.02)
+def test_a_cue_that_merged_states_have_lost_is_given_back():
+    steps, names = Steps.of(signs(1000, noise=0.1)), ("the first observation",)
+    search = Search(steps, np.arange(200, 1000), np.arange(200), 1e8, np.random.default_rng(0))
+    plain, cued = (search._judged(table(steps, x, search.train)) for x in ((), names))
+    both = search._with_memory(search._flattened(plain), cued)
+    assert plain.loss - both.loss == pytest.approx(200 * math.log(2), rel=0.1)  # a bit an episode
 
 
 def test_it_finds_the_tiger_and_its_sensor():
