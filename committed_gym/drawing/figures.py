@@ -5,14 +5,16 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from committed_gym.utils import checks
 from committed_gym.utils.files import PathLike, replacing
 
-# The share of the axes' height past which a legend goes beside them.
-_MOST_FOR_A_LEGEND = 0.7
+# The share of the axes' height past which a legend gets smaller letters.
+_MOST_FOR_A_LEGEND = 0.6
+_SIZES = 8.33, 7, 6, 5  # points
 
 
 class PaperFigure(Figure):
@@ -52,20 +54,32 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] = (5.5, 3.6)) -> Axes
 
 
 def add_clear_legend(ax: Axes, handles: Sequence[Any], names: Sequence[str]) -> None:
-    """A legend that covers no curve. If the axes have no room for it, they get some at the top."""
-    style: dict[str, Any] = {"fontsize": "small", "edgecolor": "none", "framealpha": 0.8}
+    """A legend that covers no curve or band. If the axes have no room, they get some at the top."""
+    style: dict[str, Any] = {"edgecolor": "none", "framealpha": 0.8}
     low, high = ax.get_ylim()
-    box = ax.legend(handles, names, loc="best", **style).get_window_extent()
-    paths = (line.get_transform().transform_path(line.get_path()) for line in ax.lines)
-    if not any(path.intersects_bbox(box, filled=False) for path in paths):
+    box = ax.legend(handles, names, loc="best", fontsize=_SIZES[0], **style).get_window_extent()
+    paths = [(line.get_transform(), line.get_path(), False) for line in ax.lines]
+    paths += [(band.get_transform(), p, True) for band in ax.collections for p in band.get_paths()]
+    # The layout may yet shrink the axes a little.
+    near = box.padded(0.02 * ax.bbox.width)
+    if ax.bbox.count_contains(box.corners()) == 4 and not any(
+        place.transform_path(path).intersects_bbox(near, filled) for place, path, filled in paths
+    ):
         return
-    columns = max(1, int(0.95 * ax.bbox.width / (1.1 * box.width)))
-    legend = ax.legend(handles, names, loc="upper left", ncols=columns, **style)
-    if (share := legend.get_window_extent().height / ax.bbox.height + 0.04) < _MOST_FOR_A_LEGEND:
-        ax.set_yticks([tick for tick in ax.get_yticks() if low <= tick <= high])
-        ax.set_ylim(low, low + (high - low) / (1 - share))
-    else:
-        ax.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1), **style)
+    for size in _SIZES:
+        columns = max(1, int(0.95 * ax.bbox.width / (1.1 * box.width * size / _SIZES[0])))
+        legend = ax.legend(handles, names, loc="upper left", ncols=columns, fontsize=size, **style)
+        share = legend.get_window_extent().height / ax.bbox.height + 0.05
+        if share < (_MOST_FOR_A_LEGEND if size > _SIZES[-1] else 0.85):
+            ax.set_yticks([tick for tick in ax.get_yticks() if low <= tick <= high])
+            scale = ax.yaxis.get_transform()  # the axis need not be linear
+            bottom, top, peak = scale.transform(np.array([low, high, ax.dataLim.y1]))
+            # A band that left the axes at the top comes into view, unless that would undo a zoom.
+            top = np.clip(peak, top, top + (top - bottom) / 2)
+            top = bottom + (top - bottom) / (1 - share)
+            ax.set_ylim(low, scale.inverted().transform(np.array([top]))[0])
+            return
+    ax.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1), fontsize=size, **style)
 
 
 def save(figure: Any, path: PathLike) -> None:

@@ -11,10 +11,13 @@ from committed_gym.model import Model
 from committed_gym.utils.checks import Floats, Ints
 from committed_gym.utils.indexing import fewest_steps
 
-# The palette of Okabe and Ito, which stays distinct under colour blindness.
+# The palette of Okabe and Ito, which stays distinct under colour blindness, and five more.
 _PALETTE = [(86, 180, 233), (230, 159, 0), (0, 158, 115), (204, 121, 167), (240, 228, 66)]
+_PALETTE += [(160, 140, 235), (175, 230, 130), (190, 160, 125), (170, 240, 240), (255, 205, 190)]
 # With no geometry to go by, more states or arrows than these would only hide each other.
 _RING, _STATES, _ARROWS = 12, 36, 70
+# The most states, and the most at one place, for which a map is drawn several times.
+_UNSTACKED, _COPIES = 64, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +83,9 @@ def layout_of(model: Model) -> Layout:
     depth = np.where(np.isfinite(steps), steps, steps[np.isfinite(steps)].max() + 1).astype(int)
     backward = np.mean(depth[moves[:, 1]] <= depth[moves[:, 0]] if len(moves) else 0)
     if (3 <= count <= _RING and backward > 0.3) or (count == 2 and not depth.any()):
-        angles = 2 * np.pi * np.argsort(np.argsort(depth, kind="stable")) / count
+        angles = (
+            2 * np.pi * np.argsort(_ring_order(np.argsort(depth, kind="stable"), moves)) / count
+        )
         ring = -np.column_stack([1.5 * np.cos(angles), np.sin(angles)]) * max(0.9, 0.22 * count)
         return Layout("graph", ring.round(6), spot, model.features)
     if count <= _STATES and len(moves) <= _ARROWS and np.bincount(depth).max() <= 8:
@@ -89,6 +94,33 @@ def layout_of(model: Model) -> Layout:
         return Layout("graph", np.column_stack([1.5 * depth, centred]), spot, model.features)
     places, spot = distinct_pairs(depth[spot], model.features)
     return Layout("overview", places.astype(float), spot, model.features, np.isinf(steps.max()))
+
+
+def _ring_order(order: Ints, moves: Ints) -> Ints:
+    """Take one state at a time to another seat in a ring, while that makes the moves shorter."""
+    seats = np.arange(count := len(order))
+    shuffles = [np.insert(np.delete(seats, a), b, a) for a in seats[1:] for b in seats[1:]]
+    while True:
+        orders = order[np.array(shuffles)]  # the first changes nothing
+        gaps = np.abs(np.diff(orders.argsort(axis=1)[:, moves], axis=2))
+        if not (best := np.minimum(gaps, count - gaps).sum(axis=(1, 2)).argmin()):
+            return order
+        order = orders[best]
+
+
+def unstacked(layout: Layout, model: Model) -> Layout:
+    """A small map whose places have a few states each, as copies that have a spot for each."""
+    if layout.kind != "map" or len(model.states) > _UNSTACKED:
+        return layout
+    pairs, spot = distinct_pairs(layout.spot, model.underlying.state_of)
+    copy = np.arange(len(pairs)) - pairs[:, 0].searchsorted(pairs[:, 0])
+    if not 0 < copy.max() < _COPIES:
+        return layout
+    step = np.ptp(layout.places, axis=0) + 2
+    # The copies of a long map go beneath each other.
+    columns = 1 if step[0] > 2 * step[1] else 2
+    shifts = np.column_stack([copy % columns, copy // columns]) * step
+    return Layout("map", layout.places[pairs[:, 0]] + shifts, spot, layout.features)
 
 
 def state_at(layout: Layout, model: Model) -> Ints | None:

@@ -11,24 +11,26 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Wedge
 from matplotlib.ticker import MaxNLocator
 
-from committed_gym.drawing.arrows import CHOSEN, draw_moves, label
+from committed_gym.drawing import words
+from committed_gym.drawing.arrows import CHOSEN, draw_lines, label
 from committed_gym.drawing.diagrams import diagram_of
 from committed_gym.drawing.figures import plain, short
-from committed_gym.drawing.layout import Layout, colours, layout_of, state_at
-from committed_gym.drawing.moves import moves_of, sensor_of
-from committed_gym.drawing.strokes import RADIUS, REACH, Box, half_of, width_of
+from committed_gym.drawing.layout import Layout, colours, layout_of, state_at, unstacked
+from committed_gym.drawing.moves import moves_of
+from committed_gym.drawing.strokes import RADIUS, width_of
 from committed_gym.model import Model
-from committed_gym.utils.checks import Bools, Floats, Ints
+from committed_gym.utils.checks import Bools, Floats
 
 #: Marks the name on a circle in slices.
 NAME = "name"
 
 # Past these numbers of spots, features and characters, words would only hide each other.
-_NAMED, _NUMBERED, _LEGEND, _ROWS, _SLICES, _NAME = 24, 300, 24, 40, 16, 9
+_NAMED, _NUMBERED, _LEGEND, _ROWS, _SLICES, _NAME = 36, 300, 36, 40, 16, 9
+_SPAN = 30  # units, past which circles are too small for rims and words
 _BACKING = {"facecolor": "white", "lw": 0, "pad": 0.5}
 _MARGINS = {"map": (1.05, 0.95), "graph": (1.5, 0.75)}
 _ROOM = 12.6, 9.0  # inches
-_BENEATH, _NOTE = 6.5, 7.5  # points
+_NOTE = 7.5  # points
 
 
 class ModelPicture:
@@ -42,22 +44,24 @@ class ModelPicture:
     def __init__(
         self, model: Model, policy: Floats | None = None, room: tuple[float, float] = _ROOM
     ) -> None:
-        self._model, self._policy, self.layout = model, policy, layout_of(model)
-        self._moves, self._names = (
-            moves_of(model, self.layout.spot, policy),
-            legend_of(model, policy),
-        )
-        named = any(_state_names(model, self.layout))
-        self._notes = sensor_of(model) if named and (self.layout.feature < 0).any() else []
+        self._model, self._policy = model, policy
+        self.layout = layout = unstacked(layout_of(model), model)
+        self._moves, self._names = moves_of(model, layout.spot, policy), legend_of(model, policy)
+        inside, beside = _state_names(model, layout)
+        self._notes = words.start_of(model) if inside or beside else []
+        if (inside or beside) and (layout.feature < 0).any():
+            self._notes += words.sensor_of(model)
+        if any(name.isdigit() for name in inside):
+            self._notes.insert(0, "The numbers in the circles are states.")
         left = np.array(room) - [0.1, legend_height(self._names, room[0], len(self._notes) + 1)]
-        self._diagram = diagram_of(model, self.layout, self._moves, left, self._reserved)
+        self._diagram = diagram_of(model, layout, self._moves, beside, left)
         if self.layout.kind == "overview":
             self.size = 8.0, float(np.clip(1.6 + 0.3 * model.n_features, 3, 7))
             return
         if (diagram := self._diagram) is None:
             width, height = np.maximum(extent_of(self.layout, 10, 7), 1.6)
         else:
-            self.layout, self._notes = diagram.layout, [*filter(None, [diagram.note]), *self._notes]
+            self.layout, self._notes = diagram.layout, [*diagram.notes, *self._notes]
             width, height = (diagram.high - diagram.low) * diagram.inches + 0.1
         width = max([width, 6.4, *(width_of(note, _NOTE) + 0.3 for note in self._notes)])
         self.size = width, height + legend_height(self._names, width, len(self._notes))
@@ -76,25 +80,15 @@ class ModelPicture:
             draw_spots(ax, model, layout, np.bincount(layout.spot, model.start) > 0)
             add_legend(ax, self._names, ax.figure.bbox.width / ax.figure.dpi, self._notes)
         if diagram is None:
-            draw_moves(ax, layout, model, moves)
+            draw_lines(ax, layout, moves)
         else:
             diagram.draw(ax)
             ax.set(xlim=(diagram.low[0], diagram.high[0]), ylim=(diagram.high[1], diagram.low[1]))
         if len(layout.places) <= _NUMBERED and state_at(layout, model) is not None:
-            for spot in np.setdiff1d(self._staying(), [] if diagram is None else diagram.looped):
+            staying = moves.source[(moves.taken > 0) & moves.stays]
+            for spot in np.setdiff1d(staying, [] if diagram is None else diagram.looped):
                 tag(ax, layout.places[spot], "↻")
         return ax
-
-    def _staying(self) -> Ints:
-        return np.unique(self._moves.source[(self._moves.taken > 0) & self._moves.stays])
-
-    def _reserved(self, places: Floats, inches: float) -> list[Box]:
-        """The boxes of the names beneath the spots, and of the tags above them."""
-        boxes = [Box(places[spot] + [0.23, -0.27], np.full(2, 0.04)) for spot in self._staying()]
-        for place, name in zip(places, _state_names(self._model, self.layout)[1], strict=False):
-            half = half_of(name.splitlines(), inches, _BENEATH)
-            boxes.append(Box(place + np.array([0, REACH + 0.03 + half[1]]), half))
-        return boxes
 
 
 def extent_of(layout: Layout, width: float, height: float) -> tuple[float, float]:
@@ -123,7 +117,7 @@ def draw_spots(
         ax.scatter(places[order, 0], places[order, 1], c=shades[order], s=25, lw=0, zorder=3)
         return
     ax.set_aspect("equal")
-    few = span.max() <= 32
+    few = np.ptp(places, axis=0).max() <= _SPAN
     circles = EllipseCollection(
         *(2 * RADIUS if span.max() <= 64 else 1.0,) * 2,
         0,
@@ -177,7 +171,8 @@ def add_legend(owner: Any, names: list[str], width: float, notes: Sequence[str] 
 
 
 def _columns(names: list[str], width: float) -> int:
-    return int(np.clip(width // (0.7 + 0.063 * max(map(len, names), default=0)), 1, 6))
+    longest = width_of(max(names, key=len, default=""), 8)
+    return int(np.clip(width // (0.7 + longest), 1, 6))
 
 
 def _choice(model: Model, policy: Floats | None, feature: int) -> str:
@@ -211,20 +206,23 @@ def _slice_mixed(ax: Axes, layout: Layout, spots: Any) -> None:
 
 
 def _state_names(model: Model, layout: Layout) -> tuple[list[str], list[str]]:
-    """The names that go in the circles, if they are short, and else those that go beneath."""
+    """The names that go in the circles, if they are short, and else those that go beside them."""
     own, states = model.underlying, state_at(layout, model)
-    if states is None or len(states) > _NUMBERED or (own.names is None and own.is_plain):
+    if states is None or len(states) > _NUMBERED or not words.has_names(model, layout):
+        return [], []
+    if np.ptp(layout.places, axis=0).max() > _SPAN:
         return [], []
     names = [own.name(state) for state in states]
-    if (longest := max(map(len, names))) <= _NAME:
+    if max(map(len, names)) <= _NAME:
         return names, []
-    beneath = layout.kind == "graph" and longest <= 48 and len(names) <= _NAMED
-    return [], [textwrap.fill(name, 24) for name in names if beneath]
+    if len(names) > _NAMED:
+        return [], []
+    return [], [textwrap.fill(short(name, words.NAME), 24) for name in names]
 
 
 def _name_spots(ax: Axes, model: Model, layout: Layout, spots: Any) -> None:
     """Short names of states go in their circles. Otherwise the features' numbers do."""
-    inside, beneath = _state_names(model, layout)
+    inside = _state_names(model, layout)[0]
     small = np.ptp(layout.places, axis=0).max() > 12
     for spot in spots:
         place, feature = layout.places[spot], layout.feature[spot]
@@ -232,9 +230,6 @@ def _name_spots(ax: Axes, model: Model, layout: Layout, spots: Any) -> None:
         # Slices of several colours would hide the text.
         behind = {"bbox": _BACKING, "gid": NAME} if inside and feature < 0 else {}
         label(ax, place, text, size=8 if len(text) < 5 and not small else 6, **behind)
-        if beneath:
-            place = place + np.array([0, REACH + 0.03])
-            label(ax, place, beneath[spot], size=_BENEATH, va="top", zorder=0.5)
 
 
 def _draw_overview(ax: Axes, model: Model, layout: Layout, policy: Floats | None) -> None:

@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,12 @@ from matplotlib.axes import Axes
 from matplotlib.gridspec import SubplotSpec
 
 from committed_gym.drawing import models
-from committed_gym.drawing.arrows import draw_moves
+from committed_gym.drawing.arrows import arrows_of, draw_lines
+from committed_gym.drawing.diagrams import placed
 from committed_gym.drawing.figures import plain
 from committed_gym.drawing.layout import Layout, distinct_pairs, distinct_places, layout_of
-from committed_gym.drawing.moves import END, Moves, moves_of
+from committed_gym.drawing.moves import END, Line, Moves, moves_of
+from committed_gym.drawing.words import rewards_of
 from committed_gym.model import Model
 from committed_gym.policies import ControllerArrays
 from committed_gym.utils.checks import Ints
@@ -50,6 +52,7 @@ class Panels:
         self._columns = min(len(panels), fitting)
         self._rows = math.ceil(len(panels) / self._columns)
         width, height = models.extent_of(self._layout, 10 / self._columns, max(2, 8 / self._rows))
+        self._inches = width / (np.ptp(self._layout.places[:, 0]) + 2)
         self._title = max(12, int(width * 13))
         width = max(6.4, self._columns * width)
         legend = models.legend_height(models.legend_of(base), width)
@@ -109,12 +112,24 @@ class Panels:
         first: Axes = owner if isinstance(owner, Axes) else axes[0]
         return first
 
+    def _draw_moves(self, ax: Axes, moves: Moves) -> None:
+        """Arrows with no words, but for the rewards of the ends."""
+        if (arrows := arrows_of(self._model, self._layout, moves)) is None:
+            draw_lines(ax, self._layout, moves)
+            return
+        for index, each in enumerate(arrows):
+            if each.target == END:
+                arrows[index] = replace(each, lines=[Line(f" {rewards_of(each.moves)} ", -1)])
+        diagram = placed(self._layout, arrows, self._inches)
+        assert diagram is not None
+        diagram.draw(ax)
+
     def _draw_one(self, ax: Axes, panel: Panel, layout: Layout) -> None:
         spots = panel.moves.source
         every = np.arange(len(layout.places))
         starts = np.isin(every, panel.starts)
         models.draw_spots(ax, self._base, layout, starts, np.isin(every, spots))
-        draw_moves(ax, layout, self._model, panel.moves)
+        self._draw_moves(ax, panel.moves.where(panel.moves.source != panel.moves.target))
         numbered = panel.name == f"memory {panel.memory}"
         title = panel.name if numbered else f"{panel.memory}: {panel.name}"
         lines = textwrap.wrap(title, self._title, max_lines=2, placeholder="…")

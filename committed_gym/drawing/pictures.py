@@ -25,9 +25,22 @@ def draw(
     """Draw a problem, and what a policy does in it.
 
     Each circle is a state, in the colours of the features that it can show. Start states have a
-    thick rim, and squares are ends. Where there is room, arrows have their actions, probabilities
-    and rewards. The policy's moves are red. Under a memory wrapper, a map has a panel for each
-    value of the memory. A policy with a memory of its own is drawn as a graph.
+    thick rim, and squares are ends. Arrows have their actions, probabilities and rewards. The
+    policy's moves are red. Under a memory wrapper, a map has a panel for each value of the memory.
+    A policy with a memory of its own is drawn as a graph.
+
+    A picture leaves out what would be too small to read:
+
+    - With no room for labels, or over 30 states, arrows have colours, and a key has the labels. If
+      over 18 differ, it drops the probabilities, and then the rewards, and a small model lists them
+      beneath. With a policy, only its own moves are drawn, or else arrows have no labels.
+    - A map of up to 64 states, with up to 4 at a place, is drawn that many times. In a larger one
+      they share a circle. Over 300 places or arrows are thin lines, and darts for a policy.
+    - A model with no `positions`, and over 36 states or many moves, has a dot for the states that
+      share a feature and a distance from the start.
+    - Over 36 features have no legend, and a circle that shows over 16 is grey.
+    - A memory has at most 24 panels. Past 10 memory states, a controller shows its first 40 with no
+      rules, and a `HistoryPolicy` its first 10.
 
     Args:
         model: An env that has a model, a `Model`, or a `Controller` or a `HistoryPolicy` alone.

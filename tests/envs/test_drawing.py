@@ -25,8 +25,10 @@ def _close_figures():
 
 
 def red_arrows(ax):
-    arrows = (child for child in ax.get_children() if isinstance(child, FancyArrowPatch))
-    return [arrow for arrow in arrows if to_hex(arrow.get_edgecolor()) == CHOSEN]
+    """The widths of a model's red arrows."""
+    arrows = next((each for each in ax.collections if each.get_gid() == "arrows"), None)
+    looks = zip(arrows.get_colors(), arrows.get_linewidths(), strict=True) if arrows else ()
+    return [width for shade, width in looks if to_hex(shade) == CHOSEN]
 
 
 def pixels(ax):
@@ -51,7 +53,7 @@ def test_every_form_of_one_policy_gives_one_picture():
 def test_a_likelier_move_is_thicker():
     ax = draw(make("ShortCorridor"), StochasticPolicy([[0.2, 0.8]]))
     assert ax.get_legend().get_texts()[0].get_text().endswith("right 80%, left 20%")
-    assert len({arrow.get_linewidth() for arrow in red_arrows(ax)}) == 2
+    assert len(set(red_arrows(ax))) == 2
 
 
 @pytest.mark.parametrize(
@@ -90,7 +92,7 @@ def test_a_controller_is_a_graph_of_the_rules_that_can_apply():
     first, second = (text.get_text().splitlines() for text in graph.texts)
     assert "cue down ⇒ right, →1" in first
     assert second == ["memory 1", "hall ⇒ right", "junction ⇒ down"]
-    assert len(red_arrows(graph)) == 1
+    assert len(graph.findobj(FancyArrowPatch)) == 1
     assert [len(red_arrows(panel)) for panel in graph.figure.axes[1:]] == [5, 3]
     assert "feature 3 ⇒ action 2" in draw(CUE).texts[1].get_text()
 

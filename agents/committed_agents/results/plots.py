@@ -43,7 +43,10 @@ def draw_curves(
     `levels` are named horizontal lines. A `share` runs from 0 to 1. For anything else, `zoom` lets
     the y axis favour the differences between the final values.
     """
-    ax, levels, handles = axes_or_new(ax), levels or {}, []
+    levels, handles = levels or {}, []
+    names = [wrapped(name) for name in (*lines, *levels)]
+    rows = sum(1 + name.count("\n") for name in names)
+    ax = axes_or_new(ax, (5.5, 3.6 + 0.2 * min(max(rows - 8, 0), 30)))  # room for a long legend
     for index, (name, (steps, estimate)) in enumerate(lines.items()):
         style = styles[name] if styles else {"linestyle": style_of(index)["linestyle"]}
         marker = "o" if len(steps) == 1 else None
@@ -67,7 +70,6 @@ def draw_curves(
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.25)
     if legend:
-        names = [wrapped(name) for name in (*lines, *levels)]
         add_clear_legend(ax, handles, names)
     return ax
 

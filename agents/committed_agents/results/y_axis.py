@@ -52,7 +52,9 @@ def _stretch(ax: Axes, top: float, gap: float, bottom: float) -> None:
     depth = math.asinh((top - bottom) / gap)
     ax.set_ylim(top - gap * math.sinh(1.04 * depth), top + gap * math.sinh(0.15 * depth))
     first, last = math.floor(math.log10(gap) + 0.3), math.floor(math.log10(top - bottom))
-    ticks = [round(top - 10.0**power, 1 - power) for power in range(first, last + 1)]
+    # The label of a tick that is too near the top would cover the top's own.
+    powers = [p for p in range(first, last + 1) if math.asinh(10.0**p / gap) > 0.08 * depth]
+    ticks = [round(top - 10.0**power, 1 - power) for power in powers]
     ax.yaxis.set_major_locator(FixedLocator([round(top, 1 - first) + 0.0, *ticks]))
     ax.yaxis.set_major_formatter(lambda tick, _: Formatter.fix_minus(f"{tick:g}"))
     ax.set_ylabel(f"{ax.get_ylabel()} (stretched near the top)")
