@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from committed_gym.analysis.optima.history.budget import SolverBudget
-from committed_gym.analysis.optima.history.pomdp import ReducedPomdp, hashes
+from committed_gym.analysis.optima.history.pomdp import ReducedPomdp, distinct_pairs, hashes
 from committed_gym.analysis.solvers.process import Process
 from committed_gym.utils.checks import Bools, Floats, Ints
 from committed_gym.utils.indexing import expand, groups_of, offsets_of, sums_by
@@ -222,12 +222,10 @@ class Enumeration:
 
 def _summed(parent: Ints, outcome: Ints, outcomes: int, mass: Floats) -> tuple[Ints, Ints, Floats]:
     """The distinct pairs of a parent and an outcome, sorted, and their mass where it is not 0."""
-    keys, merged = np.unique(parent * outcomes + outcome, return_inverse=True)
-    mass = sums_by(merged, mass)
-    if not mass.all():
-        keys, mass = keys[mass > 0], mass[mass > 0]
-    parent = keys // outcomes  # which is several times as fast as `divmod`
-    return parent, keys - parent * outcomes, mass
+    parent, outcome, merged = distinct_pairs(parent, outcome, outcomes)
+    if (mass := sums_by(merged, mass)).all():
+        return parent, outcome, mass
+    return parent[mass > 0], outcome[mass > 0], mass[mass > 0]
 
 
 def _certain(states: Ints) -> _Beliefs:

@@ -42,7 +42,7 @@ def predict(
     for arrival in arrivals:
         p = b.outcomes[arrival]
         if p > 0:
-            for t in transitions_after(pomdp, arrival):
+            for t in range(*transitions_after(pomdp, arrival)):
                 b.outcomes[pomdp.outcome[t]] += p * pomdp.weight[t]
                 transitions += 1
     store.run[0].work += 50 + int64(last - first) + 4 * point.support + transitions
@@ -95,7 +95,7 @@ def point_for(
     nearest, highest = -1, 0.0
     for first in range(0, matrix.columns, storage.CHUNK):
         size = simd.scan_ratios(columns, matrix, b, kept, first)
-        best = first + simd.argmax_product(b.ratios, b.ratios, np.uint64(0), size)
+        best = first + simd.argmax_product(b.ratios, b.ratios, np.uint64(0), size, 0.0)
         i = int64(columns[cell(matrix, states + storage.INDEX, best)])
         phi = ratio(store, b, i)
         if phi > highest:

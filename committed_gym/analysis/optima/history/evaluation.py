@@ -74,7 +74,8 @@ def _pairs(
     queue, offsets = np.empty(most + 1, np.int64), np.zeros(most + 2, np.int64)
     means = np.zeros((3, most + 1))  # each pair's stopping probability, reward and |reward|
     target, weight = np.empty(most, np.int64), np.empty(most)
-    queue[0], number, head, edges = states - 1, {states - 1: 0}, 0, 0
+    number = {}  # with an entry here, numba would compile the dictionary's code twice
+    queue[0], number[states - 1], head, edges = states - 1, 0, 0, 0
     while head < len(number):
         node, state = divmod(queue[head], states)
         at_random = graph.action[node] == AT_RANDOM

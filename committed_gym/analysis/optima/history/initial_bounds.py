@@ -17,6 +17,7 @@ import numpy as np
 from committed_gym.analysis.optima.history.budget import SolverBudget
 from committed_gym.analysis.optima.history.mdps import mixing_work, state_bounds
 from committed_gym.analysis.optima.history.pomdp import ReducedPomdp
+from committed_gym.analysis.optima.history.simd import larger
 from committed_gym.analysis.optima.history.stages import StagedPomdp, transitions_after
 from committed_gym.analysis.solvers.chains import chain_of, state_values
 from committed_gym.analysis.solvers.clock import OutOfTimeError
@@ -194,45 +195,47 @@ def fast_informed_bound(
 def _informed(
     pomdp: StagedPomdp, corners: Floats, alphas: Floats, index: int, end: int, work: int
 ) -> tuple[int, float, int]:
-    actions, change, done, widest = pomdp.n_actions, 0.0, 0, pomdp.widest
-    sums = np.zeros((widest, actions))  # Σ_s' for each o and a'
-    possible, listed = np.zeros(widest, np.int64), np.zeros(widest, np.int64)  # those o, twice
+    actions, change, done = np.uint64(pomdp.n_actions), 0.0, 0
+    sums = np.empty((pomdp.widest, pomdp.n_actions))  # Σ_s' for each o and a'
+    possible, listed = np.zeros(len(sums), np.int64), np.zeros(len(sums), np.int64)  # a set of o
+    as_mdp, cost = pomdp.apart and len(alphas) > 0, 3 + pomdp.n_actions
     while end and done < work:
         end -= 1
         index -= end < pomdp.stages[index].corner
-        stage = pomdp.stages[index]
-        for a in range(0 if stage.last else actions):
-            row, count = stage.row + (end - stage.corner) * actions + a, 0
+        stage, s = pomdp.stages[index], np.uint64(end)
+        link, first_row = stage.link, stage.row + (end - stage.corner) * pomdp.n_actions
+        for a in range(0 if stage.last else pomdp.n_actions):
+            row, first_branch, count = first_row + a, pomdp.branches[stage.choice + a], 0
             upper = lower = pomdp.reward[row]
             for t in range(pomdp.transitions[row], pomdp.transitions[row + 1]):
-                weight, first, last = pomdp.weight[t], np.int64(t), np.int64(t) + 1
+                weight, first, last = pomdp.weight[t], np.uint64(t), np.uint64(t + 1)
                 if pomdp.apart:
-                    sensed = transitions_after(pomdp, pomdp.outcome[t])
-                    first, last = np.int64(sensed.start), np.int64(sensed.stop)
+                    first, last = transitions_after(pomdp, pomdp.outcome[t])
                 outcome = pomdp.outcome[first]
-                later = pomdp.stages[pomdp.next_stage[stage.link + pomdp.branch[outcome]]]
-                next_s = np.uint64(later.corner + pomdp.next_state[outcome])
+                later = np.uint64(pomdp.next_stage[np.uint64(link + pomdp.branch[outcome])])
+                next_s = np.uint64(pomdp.stages[later].corner + pomdp.next_state[outcome])
                 if len(alphas):
                     lower += weight * alphas[next_s, a]
-                    if pomdp.apart:
-                        upper, last = upper + weight * _highest(corners, next_s), first
-                for u in range(np.uint64(first), np.uint64(last)):
-                    o = np.uint64(pomdp.branch[pomdp.outcome[u]] - pomdp.branches[stage.choice + a])
-                    joint = weight * pomdp.weight[u] if pomdp.apart else weight
-                    if not listed[o]:
-                        listed[o], possible[count], count = 1, o, count + 1
-                    for next_a in range(actions):
-                        sums[o, next_a] += joint * corners[next_s, next_a]
-                done += max(1, int(last - first)) * (3 + actions)
+                if as_mdp:
+                    upper, done = upper + weight * _highest(corners, next_s), done + cost
+                    continue
+                for u in range(first, last):
+                    o = np.uint64(pomdp.branch[pomdp.outcome[u]] - first_branch)
+                    joint, done = weight * pomdp.weight[u] if pomdp.apart else weight, done + cost
+                    if listed[o]:
+                        for next_a in range(actions):
+                            sums[o, next_a] += joint * corners[next_s, next_a]
+                    else:
+                        listed[o], possible[np.uint64(count)], count = 1, o, count + 1
+                        for next_a in range(actions):
+                            sums[o, next_a] = joint * corners[next_s, next_a]
             for k in range(count):
                 o = np.uint64(possible[k])
                 upper, listed[o] = upper + _highest(sums, o), 0
-                for next_a in range(actions):
-                    sums[o, next_a] = 0.0
             if len(alphas):
-                alphas[end, a] = lower
-            change = max(change, corners[end, a] - upper)
-            corners[end, a], done = min(corners[end, a], upper), done + 5
+                alphas[s, a] = lower
+            change = max(change, corners[s, a] - upper)
+            corners[s, a], done = min(corners[s, a], upper), done + 5
     return end, change, done
 
 
@@ -240,5 +243,5 @@ def _informed(
 def _highest(table: Floats, row: Any) -> float:
     best = -np.inf
     for column in range(table.shape[1]):
-        best = max(best, table[row, column])
+        best = larger(best, table[row, column])
     return best

@@ -36,7 +36,7 @@ def backup(
             future[outcome] = alphas[cell(later, pomdp.next_state[outcome], beta_ao)]  # β_ao(s')
     for arrival in range(pomdp.arrivals[choice], pomdp.arrivals[choice + 1]):
         value = 0.0  # Σ_o O(o | a, s') β_ao(s')
-        for t in transitions_after(pomdp, arrival):
+        for t in range(*transitions_after(pomdp, arrival)):
             value += pomdp.weight[t] * future[pomdp.outcome[t]]
         future[arrival] = value
     # β_a, and whether it dominates the α-vector that was the best at b.
@@ -57,7 +57,7 @@ def backup(
     run.work += 10 * stage.states + 2 * pomdp.n_transitions[choice]
 
 
-@inline
+@lean
 def maximise(alphas: Floats, matrix: Any, b: SparseBelief, support: int, cached: Any) -> None:
     """Raise `cached.lower` to V_L(b), by the α-vectors that it has not yet been compared with."""
     for first in range(cached.alphas_scanned, matrix.columns, storage.CHUNK):

@@ -16,7 +16,7 @@ from committed_gym.formats.transitions import Transitions
 from committed_gym.formats.underlying import Sensor
 from committed_gym.model import Model
 from committed_gym.utils.checks import Bools, Floats, Ints
-from committed_gym.utils.indexing import expand, groups_of, offsets_of
+from committed_gym.utils.indexing import expand, groups_of, offsets_of, ranked
 
 #: The weight of an edge whose product underflows, as what can happen must stay possible.
 LEAST = math.ulp(0)
@@ -221,6 +221,14 @@ def geometric(stopping: float, terms: float) -> float:
     if stopping == 1 or terms == 0:
         return float(terms > 0)
     return -math.expm1(terms * math.log1p(-stopping)) / stopping if stopping else terms
+
+
+def distinct_pairs(left: Ints, right: Ints, width: int) -> tuple[Ints, Ints, Ints]:
+    """The distinct pairs of `left` and `right` < `width`, sorted, and the number of each pair."""
+    keys = left * width + right
+    keys, number = ranked(keys, int(keys.max(initial=0)) + 1)
+    left = keys // width  # which is several times as fast as `divmod`
+    return left, keys - left * width, number
 
 
 def hashes(keys: Ints, values: Floats | NDArray[np.uint64], offsets: Ints) -> NDArray[np.uint64]:

@@ -47,9 +47,9 @@ def argmax_dot(alphas: Any, matrix: Any, b: SparseBelief, support: int, first: i
 def scan_ratios(points: Singles, matrix: Any, b: SparseBelief, support: int, first: int) -> int:
     """Put φ(b, b_i) in `b.ratios`, for the chunk from column `first`. Returns the chunk's size."""
     worst, inside, state, p = b.ratios, b.inside, b.state, b.probability
-    zero, one, size = np.float32(0), np.float32(1), min(CHUNK, matrix.columns - first)
+    zero, least, size = np.float32(0), np.float32(1e-30), min(CHUNK, matrix.columns - first)
     for k in range(size):
-        worst[k] = inside[k] = zero
+        worst[k], inside[k] = zero, 0
     for i in range(0, support, 4):
         x0, m0 = cell(matrix, state[i], first), _inverse(p[i])
         x1, m1 = cell(matrix, state[i + 1], first), _inverse(p[i + 1])
@@ -57,36 +57,42 @@ def scan_ratios(points: Singles, matrix: Any, b: SparseBelief, support: int, fir
         x3, m3 = cell(matrix, state[i + 3], first), _inverse(p[i + 3])
         for k in range(np.uint64(size)):
             p0, p1, p2, p3 = points[x0 + k], points[x1 + k], points[x2 + k], points[x3 + k]
-            most = _larger(_larger(m0 * p0, m1 * p1), _larger(m2 * p2, m3 * p3))
-            worst[k] = _larger(worst[k], most)
-            inside[k] += (_counted(p0) + _counted(p1)) + (_counted(p2) + _counted(p3))
+            # With `worst[k]` in the last comparison, LLVM would make a masked store, which is slow.
+            most = larger(larger(worst[k], m0 * p0), m1 * p1)
+            worst[k] = larger(most, larger(m2 * p2, m3 * p3))
+            inside[k] += (p0 > zero) + (p1 > zero) + (p2 > zero) + (p3 > zero)
     # φ is 0 unless all of a point's support is inside b's.
     supports = cell(matrix, matrix.rows - len(b.drop) - storage.DROPS + storage.SPARE, first)
     for k in range(np.uint64(size)):
-        worst[k] = one / worst[k] if inside[k] == points[supports + k] else zero
+        fits = np.float32(inside[k]) == points[supports + k]
+        worst[k] = np.float32(fits) / larger(worst[k], least)
     return size
 
 
 @inline
-def argmax_product(ratios: Singles, drops: Singles, begin: Any, size: int) -> int:
-    """argmax_k ratios[k] * drops[begin + k], if any of them is positive."""
-    best = 0
-    for k in range(size):
-        bits = np.float32(ratios[k] * drops[begin + np.uint64(k)]).view(np.int32)
-        best = max(best, np.int64(bits) * CHUNK | k)  # type: ignore[assignment]
-    return best & CHUNK - 1
+def argmax_product(ratios: Singles, drops: Singles, begin: Any, size: int, least: float) -> int:
+    """argmax_k ratios[k] * drops[begin + k], if that is positive and above `least`. Else any k."""
+    highest = best = np.int32(0)
+    for k in range(np.uint64(size)):
+        highest = larger(highest, _bits(ratios[k] * drops[begin + k]))
+    if np.int32(highest).view(np.float32) > least:
+        for k in range(np.uint64(size)):
+            best = larger(best, np.int32(k * (_bits(ratios[k] * drops[begin + k]) == highest)))
+    return int(best)
 
 
 @inline
-def _larger(x: Any, y: Any) -> Any:
+def _bits(x: Any) -> Any:
+    """An integer that sorts as a positive x does."""
+    return np.float32(x).view(np.int32)
+
+
+@inline
+def larger(x: Any, y: Any) -> Any:
+    """The maximum, as one instruction: `max` also looks for NaN."""
     return x if x > y else y
 
 
 @inline
-def _counted(probability: Any) -> Any:
-    return np.float32(1) if probability > np.float32(0) else np.float32(0)
-
-
-@inline
 def _inverse(p: float) -> Any:
-    return np.float32(1 / _larger(p, 1e-30))
+    return np.float32(1 / larger(p, 1e-30))

@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from committed_gym.analysis.optima.history.budget import SolverBudget
-from committed_gym.analysis.optima.history.pomdp import ReducedPomdp, SensorRows
+from committed_gym.analysis.optima.history.pomdp import ReducedPomdp, SensorRows, distinct_pairs
+from committed_gym.analysis.solvers.lazy_compilation import lazy_jit
 from committed_gym.analysis.solvers.process import Process
 from committed_gym.utils.checks import Floats, Ints
-from committed_gym.utils.compiled import inline, jit
+from committed_gym.utils.compiled import inline
 from committed_gym.utils.indexing import expand, offsets_of
 
 Indices = NDArray[np.uint32]  # unsigned, so that compiled code need not test for a negative index
@@ -73,17 +74,17 @@ def in_stages(pomdp: ReducedPomdp) -> tuple[StagedPomdp, Ints]:
     owner = arrival = np.zeros(0, dtype=np.int64)
     if pomdp.apart:
         sensor = pomdp.sensor
-        owner, row, arrival = _distinct(choice, seen, len(sensor.target))
+        owner, row, arrival = distinct_pairs(choice, seen, len(sensor.target))
         source, entry = expand(sensor.offsets[row], sensor.offsets[row + 1])
         choice, seen, target = owner[source], sensor.seen[entry], sensor.target[row[source]]
         counts = np.append(counts, np.diff(sensor.offsets)[row])
         weight = np.append(weight, sensor.probability[entry])
         n_transitions += np.bincount(choice, minlength=choices).reshape(-1, actions)
-    choice, observation, branch = _distinct(choice, seen, pomdp.n_features)
+    choice, observation, branch = distinct_pairs(choice, seen, pomdp.n_features)
     leads_to = np.empty(len(choice), dtype=np.int64)
     leads_to[branch], target = block[target], (number - first[block])[target]
     del edge, seen
-    branch, target, outcome = _distinct(branch, target, int(np.diff(first).max()))
+    branch, target, outcome = distinct_pairs(branch, target, int(np.diff(first).max()))
     branches, outcomes = offsets_of(choice, choices), offsets_of(branch, len(choice))
     stages = np.rec.fromarrays([np.diff(first), *np.zeros((5, len(first) - 1))], STAGE)
     stages.row, stages.corner = first[:-1] * actions, first[:-1]
@@ -135,24 +136,11 @@ def within(staged: StagedPomdp, horizon: int, budget: SolverBudget) -> tuple[Sta
     return staged._replace(stages=stages, next_stage=np.concatenate(next_stage)), steps
 
 
-def _distinct(left: Ints, right: Ints, width: int) -> tuple[Ints, Ints, Ints]:
-    """The distinct pairs of `left` and `right` < `width`, sorted, and the number of each pair."""
-    keys = left * np.int64(width) + right
-    if (span := int(keys.max()) + 1) > 4 * len(keys):
-        distinct, number = np.unique(keys, return_inverse=True)
-    else:  # marking is quicker than sorting
-        present = np.zeros(span, dtype=bool)
-        present[keys] = True
-        distinct, number = np.flatnonzero(present), (present.cumsum(dtype=np.int32) - 1)[keys]
-    left = distinct // width
-    return left, distinct - left * width, number
-
-
 @inline
-def transitions_after(pomdp: StagedPomdp, arrival: int) -> range:
-    """The transitions from an arrival to its outcomes."""
-    row = len(pomdp.reward) + arrival - pomdp.arrivals[0]
-    return range(pomdp.transitions[row], pomdp.transitions[row + 1])
+def transitions_after(pomdp: StagedPomdp, arrival: int) -> tuple[Any, Any]:
+    """Where the transitions from an arrival to its outcomes begin and end."""
+    row = np.uint64(len(pomdp.reward) + arrival - pomdp.arrivals[0])
+    return np.uint64(pomdp.transitions[row]), np.uint64(pomdp.transitions[row + np.uint64(1)])
 
 
 def _blocks(pomdp: ReducedPomdp) -> Ints:
@@ -161,7 +149,7 @@ def _blocks(pomdp: ReducedPomdp) -> Ints:
     return (block + 1) % (int(block[-1]) + 1)
 
 
-@jit
+@lazy_jit(lambda process, seen, sensor, _: 2 * np.diff(sensor.offsets)[seen].sum())
 def _joined(process: Process, seen: Ints, sensor: SensorRows, observations: int) -> Ints:
     """States share a block if one action and one observation lead to them from one block.
 

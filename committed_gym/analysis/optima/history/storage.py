@@ -104,7 +104,7 @@ class SparseBelief(NamedTuple):
     updated: Bools  # whether this update has looked ahead for a
     sums: Floats  # these three have a number for each column of a chunk
     ratios: Singles
-    inside: Singles
+    inside: Shorts
 
 
 def belief_for(pomdp: StagedPomdp) -> SparseBelief:
@@ -120,7 +120,7 @@ def belief_for(pomdp: StagedPomdp) -> SparseBelief:
         updated=np.zeros(actions, dtype=bool),
         sums=np.zeros(CHUNK),
         ratios=np.zeros(CHUNK, np.float32),
-        inside=np.zeros(CHUNK, np.float32),
+        inside=np.zeros(CHUNK, np.int32),
     )
 
 

@@ -23,6 +23,7 @@ from committed_gym.analysis.optima.history.stages import StagedPomdp
 from committed_gym.analysis.optima.history.storage import POINTS, SparseBelief, Storage, int64
 from committed_gym.analysis.optima.history.update import action_of_policy, update
 from committed_gym.analysis.solvers.tolerance import ROUNDING
+from committed_gym.utils.by_reference import by_reference
 from committed_gym.utils.checks import Ints
 from committed_gym.utils.compiled import inline, jit, lean
 
@@ -41,6 +42,7 @@ def explore(
     pomdp: StagedPomdp, store: Storage, b: SparseBelief, sizes: Ints, work: int, updates: int
 ) -> None:
     """Run trials until b_0 meets the goal, a counter reaches its limit, or a pool is full."""
+    pomdp, store, b = by_reference(pomdp), by_reference(store), by_reference(b)
     run, path = store.run[0], store.path
     while run.work < work and run.updates < updates:
         for pool in range(len(sizes)):

@@ -15,7 +15,7 @@ import numpy as np
 from committed_gym.analysis.optima.history import simd, storage
 from committed_gym.analysis.optima.history.storage import SparseBelief, Storage, cell, int64
 from committed_gym.analysis.solvers.tolerance import CANCELS
-from committed_gym.utils.compiled import inline
+from committed_gym.utils.compiled import inline, lean
 
 
 @inline
@@ -51,7 +51,7 @@ def drop(store: Storage, stage: Any, i: int, a: int) -> float:
     return delta  # type: ignore[no-any-return]
 
 
-@inline
+@lean
 def cached_sawtooth(store: Storage, b: SparseBelief, support: int, stage: Any, index: int) -> None:
     """Q_U(b, ·) at successor `index`, from the points that were the best there last time."""
     cached, actions = store.successors[index], len(b.drop)
@@ -70,7 +70,7 @@ def cached_sawtooth(store: Storage, b: SparseBelief, support: int, stage: Any, i
                 b.drop[a] = max(b.drop[a], cached.ratio * drop(store, stage, nearest, a))
 
 
-@inline
+@lean
 def sawtooth(store: Storage, b: SparseBelief, support: int, stage: Any, index: int) -> None:
     """Lower Q_U(b, ·) further, by the points that successor `index` has not been compared with."""
     cached, columns = store.successors[index], store.point_columns
@@ -84,7 +84,7 @@ def sawtooth(store: Storage, b: SparseBelief, support: int, stage: Any, index: i
                 continue  # a cannot be the best action
             # argmax_i φ δ in single precision, and then that point's φ δ in double.
             drops = cell(matrix, stage.states + storage.DROPS + a, first)
-            best = simd.argmax_product(b.ratios, columns, drops, size)
+            best = simd.argmax_product(b.ratios, columns, drops, size, b.drop[a])
             if b.ratios[best] * columns[drops + np.uint64(best)] > b.drop[a]:
                 i = int64(columns[cell(matrix, stage.states + storage.INDEX, first + best)])
                 phi = ratio(store, b, i)
