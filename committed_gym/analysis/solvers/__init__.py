@@ -16,5 +16,6 @@ They depart from the textbook because γ may be 1, and episodes may be astronomi
 - An optimum is checked by `advantages`, and in case of doubt found in `arbitrary_precision`.
 
 `values` is the interface. `tolerance` defines a tie, `clock` stops long work, `lazy_compilation`
-spares small jobs the compiler, and `partial` restricts an MDP to a partial policy.
+spares small jobs the compiler, `lanes` scores many tables at once, and `partial` restricts an MDP
+to a partial policy.
 """

@@ -4,15 +4,18 @@ Each of four methods is the fastest on some models: forward steps on the support
 all states, repeated squaring of a small W, and pointer jumping in a deterministic chain.
 """
 
+from typing import Any, cast
+
 import numpy as np
 
 from committed_gym.analysis.solvers.chains import reachable
 from committed_gym.analysis.solvers.clock import STRIDE, Clock, check_time, checkpoint
+from committed_gym.analysis.solvers.lanes import filled, row, set_row, zeros
 from committed_gym.analysis.solvers.lazy_compilation import by_edges, lazy_jit
 from committed_gym.analysis.solvers.process import Process, is_deterministic
 from committed_gym.analysis.solvers.tolerance import ROUNDING
-from committed_gym.utils.checks import Floats, Ints
-from committed_gym.utils.compiled import helper
+from committed_gym.utils.checks import Bools, Floats, Ints
+from committed_gym.utils.compiled import helper, inline, lean
 from committed_gym.utils.indexing import groups_of
 
 #: Fewer visits than this are dropped, before they become denormal numbers, which are slow.
@@ -23,6 +26,8 @@ _FAINT = 1e-20
 LONG = 10**5
 # The most states of such a matrix. Multiplying does this many operations in the time of one edge.
 _DENSE, _PER_EDGE = 1500, 30
+# For a Python literal, numba would compile each callee once more.
+_ZERO, _ONE = cast(tuple[int, int], np.arange(2))
 
 
 @lazy_jit(lambda chain, horizon, *_: (horizon + 1) * by_edges(chain))
@@ -163,63 +168,99 @@ def _return_by_jumps(chain: Process, horizon: int) -> float:
     return total
 
 
-@lazy_jit(lambda process, _, moves, horizon: by_edges(process) * moves[0].size * horizon)
 def returns_side_by_side(process: Process, labels: Ints, moves: Floats, horizon: int) -> Floats:
-    """The return of several policies, by the backward recursion with one policy in each SIMD lane.
+    """The return of one policy, or of `LANES` at once, by the backward recursion.
 
     This suits random models. `moves[label, next_memory, memory, lane]` is the probability that in
     `memory` a policy takes the label's action and goes to `next_memory`.
     """
-    root, size, lanes = len(process.first) - 2, moves.shape[1], np.uint64(moves.shape[3])
-    # The values of one state lie in a row: memory by memory, and within each lane by lane.
-    width = np.uint64(size) * lanes
-    values, later, worth = np.zeros((root, width)), np.zeros((root, width)), np.empty(width)
-    used, flat = np.zeros(len(moves), np.bool_), moves.reshape(len(moves), -1)
-    for pair in range(len(moves)):
-        for i in range(flat.shape[1]):
-            used[pair] |= flat[pair, i] > 0
-    between = 1 + STRIDE // ((len(process.target) + len(labels) * size) * len(worth))
+    size, count = moves.shape[2:]
+    states = (len(process.first) - 2) * size
+    values, later, total, shares = (
+        zeros(n, count) for n in (states, states, 1, moves.size // count)
+    )
+    shares.reshape(moves.shape)[:], used = moves, moves.max(axis=(1, 2, 3)) > 0
+    _back_up(process, labels, used, shares, size, values, later, total, horizon)
+    return total.ravel()
+
+
+def _work(process: Process, _: Ints, used: Bools, shares: Floats, size: int, *rest: Any) -> float:
+    return float(by_edges(process) * size * shares.ndim * rest[-1])
+
+
+@lazy_jit(_work)
+def _back_up(
+    process: Process,
+    labels: Ints,
+    used: Bools,
+    shares: Floats,
+    size: int,
+    values: Floats,
+    later: Floats,
+    total: Floats,
+    horizon: int,
+) -> None:
+    """The values have a row for each state and memory, and `shares` one for each move."""
+    between = 1 + STRIDE // ((len(process.target) + len(labels) * size) * size * total.size)
     for step in range(horizon):
         if (step + 1) % between == 0:
             checkpoint()
         values, later = later, values
-        for state in range(np.uint64(root)):
-            for i in range(width):
-                values[state, i] = 0
-            for choice in range(process.first[state], process.first[state + np.uint64(1)]):
-                label, reward = np.uint64(labels[choice]), process.reward[choice]
-                if not used[label]:
-                    continue
-                if width == 1:  # the same sum, but in a register
-                    alone = reward
-                    for edge in range(process.offsets[choice], process.offsets[choice + 1]):
-                        at = np.uint64(edge)
-                        alone += process.weight[at] * later[np.uint64(process.target[at]), 0]
-                    values[state, 0] += moves[label, 0, 0, 0] * alone
-                    continue
-                edge = process.offsets[choice]
-                if size == 1 and process.offsets[choice + 1] == edge + 1:  # and in one pass
-                    target, weight = np.uint64(process.target[edge]), process.weight[edge]
-                    for i in range(width):
-                        values[state, i] += flat[label, i] * (reward + weight * later[target, i])
-                    continue
-                for i in range(width):
-                    worth[i] = reward
-                for edge in range(process.offsets[choice], process.offsets[choice + 1]):
-                    target, weight = np.uint64(process.target[edge]), process.weight[edge]
-                    for i in range(width):
-                        worth[i] += weight * later[target, i]
-                for next_memory in range(np.uint64(size)):
-                    for memory in range(np.uint64(size)):
-                        here, there = memory * lanes, next_memory * lanes
-                        for lane in range(lanes):
-                            probability = moves[label, next_memory, memory, lane]
-                            values[state, here + lane] += probability * worth[there + lane]
-        # Only an exact fixed point stops early, so no lane's result depends on its neighbours.
-        if step % 8 == 7 and values[0, 0] == later[0, 0] and (values == later).all():
+        if size == 1:  # as a constant, it lets LLVM drop the loops over memories
+            _step(process, labels, used, shares, _ONE, values, later)
+        else:
+            _step(process, labels, used, shares, size, values, later)
+        if step % 8 == 7 and _is_fixed(values, later):
             break
-    total = np.zeros(moves.shape[3])
-    for edge in range(process.offsets[-2], process.offsets[-1]):
-        for lane in range(lanes):
-            total[lane] += process.weight[edge] * values[process.target[edge], lane]
-    return total
+    set_row(
+        total, 0, _worth(process, np.uint64(len(process.reward) - 1), values, size, _ZERO)
+    )
+
+
+@inline
+def _step(
+    process: Process,
+    labels: Ints,
+    used: Bools,
+    shares: Floats,
+    size: int,
+    values: Floats,
+    later: Floats,
+) -> None:
+    for state in range(len(process.first) - 2):
+        here, own = state * size, np.uint64(state)
+        first = filled(values, 0.0)  # the first memory's value stays in registers
+        for memory in range(1, size):
+            set_row(values, here + memory, first)
+        for choice in range(process.first[own], process.first[own + np.uint64(1)]):
+            label = labels[np.uint64(choice)]
+            if not used[np.uint64(label)]:
+                continue
+            for next_memory in range(size):
+                worth = _worth(process, np.uint64(choice), later, size, next_memory)
+                move = (label * size + next_memory) * size
+                first = first + row(shares, move) * worth
+                for memory in range(1, size):
+                    value = row(values, here + memory) + row(shares, move + memory) * worth
+                    set_row(values, here + memory, value)
+        set_row(values, here, first)
+
+
+@inline
+def _worth(process: Process, choice: np.uint64, values: Floats, size: int, memory: int) -> Any:
+    """A choice's reward, plus the values to which it leads."""
+    worth = filled(values, process.reward[choice])
+    edge, end = np.uint64(process.offsets[choice]), process.offsets[choice + np.uint64(1)]
+    while edge < np.uint64(end):  # LLVM would unroll a `for`, though most choices have few edges
+        value = row(values, process.target[edge] * size + memory)
+        worth, edge = worth + filled(values, process.weight[edge]) * value, edge + np.uint64(1)
+    return worth
+
+
+@lean
+def _is_fixed(values: Floats, later: Floats) -> bool:
+    """Only an exact fixed point stops early, so no lane's result depends on its neighbours."""
+    for i in range(values.size):  # noqa: SIM110
+        if values.flat[i] != later.flat[i]:
+            return False
+    return True

@@ -17,6 +17,7 @@ from committed_gym.analysis.solvers.horizons import (
     returns_side_by_side,
 )
 from committed_gym.analysis.solvers.induction import best_within, long_return
+from committed_gym.analysis.solvers.lanes import LANES
 from committed_gym.analysis.solvers.lazy_compilation import lazy_jit
 from committed_gym.analysis.solvers.phases import phased_process, phases_of
 from committed_gym.analysis.solvers.policy_iteration import Solver
@@ -32,8 +33,8 @@ from committed_gym.utils.checks import Floats, Ints
 from committed_gym.utils.compiled import helper
 from committed_gym.utils.limits import MAX_TRANSITIONS
 
-# So many policies go side by side, if they have no more memory states than this.
-_LANES, _LANE_MEMORY = 32, 8
+# Policies go side by side if there are at least so many, with no more memory states than this.
+_FEW, _LANE_MEMORY = 4, 8
 # Past so many edges, one policy is followed only where its episodes go.
 _QUICK = 10**8
 
@@ -210,11 +211,13 @@ class Evaluator:
             returns[apart] = _returns(
                 self.process, self._labels, probabilities[apart], memories[apart], horizon
             )
-        for first in range(0, len(together), _LANES):
-            part = together[first : first + _LANES]
+        parts = np.split(together, range(LANES, len(together), LANES))
+        last = parts.pop()
+        parts += [np.resize(last, LANES)] if len(last) >= _FEW else list(last[:, None])
+        for part in parts:
             goes = memories[part, :, :, None] == np.arange(size)
             moves = probabilities[part, :, :, :, None] * goes[:, :, :, None]
-            moves = moves.transpose(2, 3, 4, 1, 0).reshape(-1, size, size, len(goes)).copy()
+            moves = moves.transpose(2, 3, 4, 1, 0).reshape(-1, size, size, len(goes))
             returns[part] = returns_side_by_side(self.process, self._labels, moves, horizon)
         return returns
 
