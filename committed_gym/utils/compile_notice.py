@@ -25,7 +25,7 @@ _state = _State()
 
 
 def compile_seconds() -> float:
-    """The time that this process has spent compiling so far, for clocks that leave it out."""
+    """The time spent so far on compiling or loading machine code, for clocks that leave it out."""
     since = _state.since
     return _state.seconds + (0.0 if since is None else time.monotonic() - since)
 
@@ -36,19 +36,28 @@ def tell_anywhere() -> None:
 
 
 @contextmanager
-def compiling() -> Iterator[None]:
-    """Wrap one compilation. numba's lock lets only one thread in, but it may come in again."""
+def off_the_clock() -> Iterator[None]:
+    """Wrap numba's work. Its lock lets only one thread in, but that may come in again."""
     if _state.since is not None:
         yield
         return
     _state.since = time.monotonic()
-    timer = threading.Timer(max(0.0, DELAY - _state.seconds), _tell)
-    timer.start()
     try:
         yield
     finally:
-        timer.cancel()
         _state.seconds, _state.since = compile_seconds(), None
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """Wrap one compilation."""
+    timer = threading.Timer(max(0.0, DELAY - compile_seconds()), _tell)
+    timer.start()
+    try:
+        with off_the_clock():
+            yield
+    finally:
+        timer.cancel()
 
 
 def _tell() -> None:

@@ -25,7 +25,7 @@ from numba.core.registry import CPUDispatcher
 from committed_gym.utils import sources
 from committed_gym.utils.compile_cache import CacheEntry
 from committed_gym.utils.compile_library import lazy_libraries
-from committed_gym.utils.compile_notice import compiling
+from committed_gym.utils.compile_notice import compiling, off_the_clock
 from committed_gym.utils.identity import Hasher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -88,7 +88,7 @@ class _Cached(CPUDispatcher):
 
     def compile(self, sig: Any) -> Any:
         arguments = tuple(sigutils.normalize_signature(sig)[0])
-        with global_compiler_lock:
+        with global_compiler_lock, off_the_clock():
             if arguments in self.overloads:
                 return cast(Any, self.overloads[arguments]).entry_point
             function, context = self.py_func, cast(Any, self.targetctx)
