@@ -30,6 +30,15 @@ class LazyJit:
         self._work, self._passes, self._cached = work, 0.0, functools.cache(is_cached)
         self._warm = False
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it still runs as plain Python."""
+        return not self._warm
+
+    def hurry(self) -> None:
+        """Use machine code from now on."""
+        self._warm = True
+
     def __call__(self, *arguments: Any) -> Any:
         """The function's result."""
         if not self._warm:

@@ -21,7 +21,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from committed_gym.analysis.optima.controllers.pomdp import FREE, Pomdp
+from committed_gym.analysis.optima.controllers.pomdp import FREE, Pomdp, work_of_pass
 from committed_gym.analysis.optima.controllers.tree import (
     DEPTH,
     ITERATION,
@@ -32,24 +32,30 @@ from committed_gym.analysis.optima.controllers.tree import (
     clear_regrets,
     mark_solved,
 )
+from committed_gym.analysis.solvers.lazy_compilation import LazyJit
 from committed_gym.analysis.solvers.tolerance import ROUNDING
-from committed_gym.utils.compiled import inline, jit, lean
+from committed_gym.utils.compiled import inline, lean
 
 #: The kinds of regret. For a Python literal, numba would compile each callee once more.
 FIRST, EVERY = cast(tuple[int, int], np.arange(2))
 _NONE = -1
 # Stands in for an infinite loss. Rewards are near 1.
 _HUGE = 1e150
+# So much work counts as one pass of a `LazyJit`, since the search is slow to compile.
+_PER_LOOP = 5
 
 
-def searcher(solve: Callable[..., float], regrets: Callable[..., float]) -> Callable[..., int]:
-    """The compiled branch and bound for one relaxation, whose arrays are `mdp`.
+def searcher(
+    solve: Callable[..., float], regrets: Callable[..., float], per_node: Callable[[Any], int]
+) -> LazyJit:
+    """The branch and bound for one relaxation, whose arrays are `mdp`.
 
     Args:
         solve: `(pomdp, tree, mdp, threshold)` returns the node's U, and may stop at the threshold.
             If it leaves `ITERATION` above 0, it is called again.
         regrets: `(pomdp, tree, mdp, kind)` adds up one kind of regret. With `FIRST`, it returns the
             U from which those regrets may be subtracted.
+        per_node: `(mdp)` returns about how many passes over the POMDP one node takes.
     """
 
     def search(
@@ -90,7 +96,11 @@ def searcher(solve: Callable[..., float], regrets: Callable[..., float]) -> Call
                 _complete(tree, kind)
                 return PROPOSE
 
-    return jit(search)
+    def work(pomdp: Pomdp, tree: Tree, mdp: Any, *_: Any) -> float:
+        """As plain Python, it is asked for one node at a time."""
+        return per_node(mdp) * work_of_pass(pomdp, tree.size) / _PER_LOOP
+
+    return LazyJit(search, work)
 
 
 @inline

@@ -172,7 +172,7 @@ def _q(mdp: _FiniteMdp, size: int, layer: int, afterstate: int) -> float:
 class FiniteHorizon:
     """The relaxation at the root, which for every size is the fully observable MDP."""
 
-    search = staticmethod(searcher(_backward_induction, _regrets))
+    search = searcher(_backward_induction, _regrets, lambda mdp: mdp.horizon)
 
     def __init__(self, reduced: ReducedPomdp, horizon: int) -> None:
         self.horizon, self._process = horizon, reduced.process

@@ -302,7 +302,7 @@ class InfiniteHorizon:
     """The relaxation at the root, which for every size is the fully observable MDP."""
 
     horizon = None
-    search = staticmethod(searcher(_solve, _regrets))
+    search = searcher(_solve, _regrets, lambda _: 30)
 
     def __init__(self, reduced: ReducedPomdp, clock: Clock) -> None:
         process, solver = reduced.process, Solver(reduced.process)
