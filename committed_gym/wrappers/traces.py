@@ -15,9 +15,12 @@ from gymnasium.spaces import Box
 from committed_gym.model import MAX_STATES
 from committed_gym.task import Env, understood
 from committed_gym.utils import checks
-from committed_gym.utils.checks import Floats
+from committed_gym.utils.checks import Floats, Ints
 from committed_gym.utils.numbering import digits_of, numbering_of
 from committed_gym.wrappers.common import Layer, Step, observations_of
+
+# The entries of so many observations, or parts of them, are kept at hand.
+_KEPT = 10_000
 
 
 @understood
@@ -57,7 +60,8 @@ class Traces(Layer):
             )
         self._numbering, self._counts = numbering, numbering.counts
         self._firsts = np.cumsum([0, *self._counts[:-1]])
-        self._decays, self._z = given[:, None], np.zeros((len(given), size // len(given)))
+        self._decays, self._z = np.repeat(given, size // len(given)), np.zeros(size)
+        self._ones: dict[int, tuple[Ints, Floats]] = {}
         self.observation_space = Box(0.0, 1.0, (size,), np.float64)
 
     def reset(
@@ -74,7 +78,17 @@ class Traces(Layer):
         return self._update(observation), reward, terminated, truncated, info
 
     def _update(self, observation: Any) -> Floats:
-        y = np.zeros(self._z.shape[1])
-        y[self._firsts + digits_of(self._numbering.index(observation), self._counts)] = 1
-        self._z = self._decays * self._z + (1 - self._decays) * y
-        return self._z.flatten()
+        if (index := self._numbering.index(observation)) not in self._ones:
+            if len(self._ones) * len(self._counts) >= _KEPT:
+                self._ones.clear()
+            self._ones[index] = self._ones_of(index)
+        places, weights = self._ones[index]
+        self._z *= self._decays
+        self._z[places] += weights
+        return self._z.copy()
+
+    def _ones_of(self, index: int) -> tuple[Ints, Floats]:
+        """The entries at which an observation's one-hot y is 1, and (1 - λ) y at each."""
+        traces = np.arange(0, len(self._z), sum(self._counts))
+        places = np.add.outer(traces, self._firsts + digits_of(index, self._counts)).ravel()
+        return places, 1 - self._decays[places]
