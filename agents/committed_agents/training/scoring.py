@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from committed_agents import streams
+from committed_agents.training.cycles import cycles_of, skipping
 from committed_agents.training.env_source import EnvLike, EnvSource, closed_together
 from committed_agents.training.exact import Scorer, finite, is_exact
 from committed_agents.training.generators import own_generators_seeded, policy_for
@@ -185,10 +186,12 @@ def _without_limit(policy: Policy, env: Env, seeds: list[int | None]) -> Sampled
     but tails only until r of them have been cut. Stopping there favours cut tails, so each counts
     as (r - 1) / r of one, which makes the mean unbiased (Haldane's inverse sampling).
     """
+    cycles = cycles_of(policy, env)
     meter, r = Meter(env, tally := Tally(), cuts=True), max(2, len(seeds) // 20)
     heads, goes_on, tails, cut = list[float](), list[bool](), list[float](), list[bool]()
     for seed in seeds:
-        with closing(moments(policy, env, seed)) as played:
+        with closing(moments(policy, env, seed)) as episode:
+            played = skipping(episode, cycles, meter) if cycles else episode
             head = next(
                 moment
                 for moment in played
