@@ -212,9 +212,7 @@ def _back_up(
             _step(process, labels, used, shares, size, values, later)
         if step % 8 == 7 and _is_fixed(values, later):
             break
-    set_row(
-        total, 0, _worth(process, np.uint64(len(process.reward) - 1), values, size, _ZERO)
-    )
+    set_row(total, 0, _worth(process, np.uint64(len(process.reward) - 1), values, size, _ZERO))
 
 
 @inline
