@@ -1,6 +1,6 @@
 """How much CPU time `optimal_history` needs to reach the floors and the gaps that SARSOP reaches.
 
-    python benchmarks/sarsop.py path/to/pomdpsol Hallway.pomdpx --marks 10 120 --keep traces/
+    python benchmarks/sarsop.py path/to/pomdpsol mit.pomdp --long Hallway.pomdpx --keep traces/
 
 Both solvers run on one core. Reading the file is not timed for either, nor is numba's compiling.
 """
@@ -24,6 +24,7 @@ from committed_gym.analysis.solvers.clock import Clock
 from committed_gym.envs.rock_sample import rock_sample
 
 DIGITS = 5e-6  # SARSOP prints six
+SHORT, USUAL, LONG = 1, 10, 120  # the seconds at which its bounds are taken
 
 
 def sarsop_run(program, file, seconds):
@@ -94,14 +95,19 @@ def median_run(*arguments):
     return sorted(runs, key=lambda run: run[-1][0])[len(runs) // 2]
 
 
-def rows(file, theirs, ours, marks):
-    """For each mark, SARSOP's last bounds by then, and the time at which each solver had them."""
-    lines = [[line for line in theirs if line[0] <= max(mark, theirs[0][0])][-1] for mark in marks]
-    for floor, gap in dict.fromkeys((line[1], line[3]) for line in lines):
-        if (seconds := first_with(theirs, floor, gap)) > 0.1:
-            times = first_with(ours, floor=floor), first_with(ours, gap=gap)
-            ratio = f"{seconds / max(times):.3g}"
-            yield file.stem, floor, gap, f"{seconds:.1f}", *(f"{t:.2f}" for t in times), ratio
+def compared(theirs, ours, mark):
+    """SARSOP's last floor and gap by `mark`, and the seconds after which each solver had both."""
+    _, floor, _, gap = [line for line in theirs if line[0] <= max(mark, theirs[0][0])][-1]
+    return floor, gap, first_with(theirs, floor, gap), first_with(ours, floor, gap)
+
+
+def row(file, theirs, ours, seconds):
+    floor, gap, _, our_seconds = compared(theirs, ours, USUAL)
+    yield from (file.name, f"{floor:g}", f"{gap:g}", f"{our_seconds:.3f}")
+    for mark in SHORT, USUAL, LONG:
+        *_, their_seconds, our_seconds = compared(theirs, ours, mark)
+        measured = mark <= seconds and their_seconds > 0.1
+        yield f"{their_seconds / our_seconds:.3g}" if measured else ""
 
 
 def plot(runs, path):
@@ -123,24 +129,26 @@ def plot(runs, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("program", type=Path, help="SARSOP's pomdpsol")
-    parser.add_argument("files", type=Path, nargs="+", help=".POMDP or .pomdpx files")
-    parser.add_argument("--marks", type=float, nargs="+", default=[1, 10], help="SARSOP's seconds")
+    parser.add_argument("files", type=Path, nargs="*", help=".POMDP or .pomdpx files, for 10 s")
+    parser.add_argument("--long", type=Path, nargs="+", default=[], help="files for 120 s")
     parser.add_argument("--keep", type=Path, help="a folder that keeps SARSOP's results for re-use")
-    parser.add_argument("--plot", type=Path, help="an image of the bounds over time")
+    parser.add_argument("--plot", type=Path, help="an image of the bounds on the --long files")
     arguments = parser.parse_args()
-    program, seconds, runs = arguments.program.resolve(), max(arguments.marks), {}
-    analysis.optimal_history(
-        rock_sample(7, 8, published=True), seconds=None, nodes=1000
-    )  # compiles
-    print("| file | floor | gap | SARSOP | our floor | our gap | ratio |\n" + "|---" * 7 + "|")
-    for file in arguments.files:
+    if arguments.plot and not arguments.long:
+        parser.error("--plot draws the files of --long, and there are none")
+    program, runs = arguments.program.resolve(), {}
+    for size, rocks in (5, 5), (7, 8):  # compiles, for few states and for many
+        model = rock_sample(size, rocks, published=True)
+        analysis.optimal_history(model, seconds=None, nodes=1000)
+    print("| file | floor | gap | our seconds | 1 s | 10 s | 120 s |\n" + "|---" * 7 + "|")
+    lengths = dict.fromkeys(arguments.files, USUAL) | dict.fromkeys(arguments.long, LONG)
+    for file, seconds in lengths.items():
         theirs = kept_run(program, file, seconds, arguments.keep)
-        _, floor, _, gap = theirs[-1]
+        floor, gap, *_ = compared(theirs, [], seconds)
         runs[file] = theirs, (ours := median_run(file, floor, gap, seconds))
-        for row in rows(file, theirs, ours, arguments.marks):
-            print("|", " | ".join(map(str, row)), "|", flush=True)
+        print("|", " | ".join(row(file, theirs, ours, seconds)), "|", flush=True)
     if arguments.plot:
-        plot(runs, arguments.plot)
+        plot({file: runs[file] for file in arguments.long}, arguments.plot)
 
 
 if __name__ == "__main__":

@@ -240,6 +240,13 @@ def test_a_large_model_keeps_useful_bounds_within_a_short_horizon():
     assert 19 < rough.value < 20.5 < finer.value <= finer.upper_bound < rough.upper_bound < 26
 
 
+def test_a_small_budget_gives_a_useful_policy_where_late_steps_weigh_much():
+    made = model("RockSample", size=7, rocks=8, published=True)
+    found = search_histories(made, None, None, horizon=20, work=3e8)
+    assert 15 < found.value <= found.upper_bound < 26  # driving straight to the exit earns 7.35
+    assert analysis.evaluate(made, found.policy.controller(), 20) >= found.value - 1e-9
+
+
 def assert_no_looser_than_its_neighbours(made, found, horizon):
     reactive = analysis.optimal_reactive(made, seconds=None, horizon=horizon).value
     assert found.value >= reactive - 1e-9 * abs(reactive)

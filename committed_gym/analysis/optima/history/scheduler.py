@@ -13,7 +13,7 @@ from committed_gym.analysis.optima.history.exact import solve_belief_mdp
 from committed_gym.analysis.optima.history.hsvi import Hsvi
 from committed_gym.analysis.optima.history.mdps import estimate
 from committed_gym.analysis.optima.history.pomdp import geometric, reduced_pomdp, weight_after
-from committed_gym.analysis.optima.history.stages import within
+from committed_gym.analysis.optima.history.stages import may_stop_short, within
 from committed_gym.analysis.optima.optimum import Optimum
 from committed_gym.analysis.solvers.clock import Clock, OutOfTimeError
 from committed_gym.analysis.solvers.induction import TooLongError, best_within
@@ -33,8 +33,6 @@ _FIRST_TRY, _HEAD_START = 8e6, 3e9
 # Steps past the horizon are first allowed for, rather than cut off, if they weigh less than the
 # first. If they weigh less than the second, that is usually enough.
 _MINOR, _LIGHT = 0.25, 1e-4
-# They are also allowed for if a stage for each step may need more edges times actions than this.
-_MANY_STAGES = 2e8
 # A backup looks one step further. So where episodes last over this many steps, α-vectors stay far
 # below what their policies earn, and good ones are found sooner with a discount.
 _MANY_STEPS, _DISCOUNT = 300, 0.99
@@ -75,11 +73,7 @@ class Scheduler:
         while self._enumeration_is_due(0):
             self._enumerate()
             show(self.best.lower, self.best.upper)
-        large = (
-            self._tail < 1
-            and (self.horizon or 0) * self.pomdp.size * self.pomdp.n_actions > _MANY_STAGES
-        )
-        if self.horizon is not None and (self._tail <= _MINOR or (large and not self._long)):
+        if self._starts_without_horizon():
             self._run_hsvi(None, show)
         self._run_hsvi(self.horizon, show)
         while self._enumeration_is_due(math.inf) and not self._light_tail:
@@ -103,6 +97,13 @@ class Scheduler:
         # Some time is kept back to work out what the last policy earns.
         kept = (0.1 if self._long else 0.03) if self.budget.clock.share() is not None else 0
         return self.met(found) or self.budget.spent >= 1 - kept
+
+    def _starts_without_horizon(self) -> bool:
+        """Whether late steps weigh little, or a stage for each step may cost too much."""
+        if self.horizon is None or self._tail == 1:
+            return False
+        costly = not self._long and may_stop_short(self.pomdp, self.horizon, self.budget)
+        return self._tail <= _MINOR or costly
 
     def _enumeration_is_due(self, searched: float) -> bool:
         enumeration, budget = self._enumeration, self.budget

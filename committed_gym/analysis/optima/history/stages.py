@@ -20,6 +20,9 @@ from committed_gym.utils.indexing import expand, offsets_of
 
 Indices = NDArray[np.uint32]  # unsigned, so that compiled code need not test for a negative index
 
+# A budget of more work than this buys no more stages.
+_MOST_WORK = 4e9
+
 STAGE = np.dtype(
     [
         ("states", "i8"),  # how many the block has
@@ -117,7 +120,8 @@ def within(staged: StagedPomdp, horizon: int, budget: SolverBudget) -> tuple[Sta
     """
     actions, corners = staged.n_actions, staged.n_actions * staged.stages.states
     work = 4000 + 3 * actions * staged.n_transitions.reshape(-1, actions).sum(axis=1) + 30 * corners
-    share = 4 * np.maximum(work / min(budget.affordable, 4e9), 16 * corners / budget.most_bytes)
+    affordable = min(budget.affordable, _MOST_WORK)
+    share = 4 * np.maximum(work / affordable, 16 * corners / budget.most_bytes)
     branches = staged.branches[::actions]
     layers, next_stage, count, spent = [np.zeros(1, dtype=np.int64)], [], 1, 0.0
     while len(layers) < 2 or (len(layers) < horizon + 2 and spent < 1 and len(layers[-1])):
@@ -134,6 +138,11 @@ def within(staged: StagedPomdp, horizon: int, budget: SolverBudget) -> tuple[Sta
     stages.corner = stages.states.cumsum() - stages.states
     steps = len(layers) - 2 if len(blocks) else horizon  # all episodes may end sooner
     return staged._replace(stages=stages, next_stage=np.concatenate(next_stage)), steps
+
+
+def may_stop_short(pomdp: ReducedPomdp, horizon: int, budget: SolverBudget) -> bool:
+    """Whether `within` may stop short of the horizon, by an estimate that needs no blocks."""
+    return 20 * horizon * pomdp.size * pomdp.n_actions > min(budget.affordable, _MOST_WORK)
 
 
 @inline
