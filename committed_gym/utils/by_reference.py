@@ -18,6 +18,7 @@ def by_reference(fields: Fields) -> Fields:
 
     In compiled code it points into the caller's stack, and keeps no array alive. So `fields` must
     be an argument of a `jit` function that Python calls, and the result must not be returned.
+    A loop that writes to an array reads a field anew in each pass, unless it is named beforehand.
     """
     return fields
 

@@ -26,24 +26,25 @@ def predict(
 ) -> tuple[float, float]:
     """Put γ Pr(s', o | point, a) in `b.outcomes`. Returns the expected R(s, a) and |R(s, a)|."""
     stage, reward, absolute, transitions = pomdp.stages[point.stage], 0.0, 0.0, 0
+    joint, outcome, weight = b.outcomes, pomdp.outcome, pomdp.weight
     first = pomdp.outcomes[pomdp.branches[stage.choice + a]]
     last = pomdp.outcomes[pomdp.branches[stage.choice + a + 1]]
-    for outcome in range(first, last):
-        b.outcomes[outcome] = 0.0
+    for place in range(first, last):
+        joint[place] = 0.0
     arrivals = range(pomdp.arrivals[stage.choice + a], pomdp.arrivals[stage.choice + a + 1])
     for arrival in arrivals:
-        b.outcomes[arrival] = 0.0
+        joint[np.uint64(arrival)] = 0.0
     for k in range(point.begin, point.begin + point.support):
         p, row = store.point_probability[k], stage.row + store.point_state[k] * pomdp.n_actions + a
         reward, absolute = reward + p * pomdp.reward[row], absolute + p * abs(pomdp.reward[row])
         for t in range(pomdp.transitions[row], pomdp.transitions[row + 1]):
-            b.outcomes[pomdp.outcome[t]] += p * pomdp.weight[t]
+            joint[outcome[t]] += p * weight[t]
         transitions += int64(pomdp.transitions[row + 1] - pomdp.transitions[row])
     for arrival in arrivals:
-        p = b.outcomes[arrival]
+        p = joint[arrival]
         if p > 0:
             for t in range(*transitions_after(pomdp, arrival)):
-                b.outcomes[pomdp.outcome[t]] += p * pomdp.weight[t]
+                joint[outcome[t]] += p * weight[t]
                 transitions += 1
     store.run[0].work += 50 + int64(last - first) + 4 * point.support + transitions
     return reward, absolute
@@ -52,14 +53,15 @@ def predict(
 @inline
 def condition(pomdp: StagedPomdp, b: SparseBelief, branch: int) -> tuple[float, int]:
     """Make b the belief after a branch's observation. Returns γ Pr(o | b, a), and b's support."""
+    state, probability, joint, next_state = b.state, b.probability, b.outcomes, pomdp.next_state
     weight, support = 0.0, 0
     for outcome in range(pomdp.outcomes[branch], pomdp.outcomes[branch + 1]):
-        joint = b.outcomes[outcome]
-        if joint > 0:
-            b.state[support], b.probability[support] = pomdp.next_state[outcome], joint
-            weight, support = weight + joint, support + 1
-    for k in range(support):
-        b.probability[k] /= weight
+        if joint[outcome] > 0:
+            k, p = np.uint64(support), joint[outcome]
+            state[k], probability[k] = next_state[outcome], p
+            weight, support = weight + p, support + 1
+    for k in range(np.uint64(support)):
+        probability[k] /= weight
     return weight, support
 
 

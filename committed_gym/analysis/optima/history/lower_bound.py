@@ -13,7 +13,7 @@ import numpy as np
 
 from committed_gym.analysis.optima.history import simd, storage
 from committed_gym.analysis.optima.history.stages import StagedPomdp, transitions_after
-from committed_gym.analysis.optima.history.storage import SparseBelief, Storage, cell
+from committed_gym.analysis.optima.history.storage import SparseBelief, Storage, cell, int64
 from committed_gym.utils.checks import Floats
 from committed_gym.utils.compiled import inline, lean
 
@@ -25,15 +25,16 @@ def backup(
     """Add β_a to Γ. `taus` are the point's successors τ(b, a, o), which know their best α."""
     stage, alphas, future = pomdp.stages[point.stage], store.alphas, b.outcomes
     choice, matrix = stage.choice + a, store.alpha_matrices[point.stage]
-    run, itself = store.run[0], store.successors[point.itself]
+    run, itself, next_state = store.run[0], store.successors[point.itself], pomdp.next_state
     # β_ao. An observation that is impossible at b keeps the one that it had last.
     for tau in taus:
         store.beta_ao[stage.link + tau.branch] = tau.alpha
     for branch in range(pomdp.branches[choice], pomdp.branches[choice + 1]):
         beta_ao = store.beta_ao[stage.link + branch]
         later = store.alpha_matrices[pomdp.next_stage[stage.link + branch]]
+        top, stride = cell(later, int64(0), beta_ao), np.uint64(later.capacity)
         for outcome in range(pomdp.outcomes[branch], pomdp.outcomes[branch + 1]):
-            future[outcome] = alphas[cell(later, pomdp.next_state[outcome], beta_ao)]  # β_ao(s')
+            future[outcome] = alphas[top + next_state[outcome] * stride]  # β_ao(s')
     for arrival in range(pomdp.arrivals[choice], pomdp.arrivals[choice + 1]):
         value = 0.0  # Σ_o O(o | a, s') β_ao(s')
         for t in range(*transitions_after(pomdp, arrival)):

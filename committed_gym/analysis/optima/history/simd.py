@@ -60,7 +60,7 @@ def scan_ratios(points: Singles, matrix: Any, b: SparseBelief, support: int, fir
             # With `worst[k]` in the last comparison, LLVM would make a masked store, which is slow.
             most = larger(larger(worst[k], m0 * p0), m1 * p1)
             worst[k] = larger(most, larger(m2 * p2, m3 * p3))
-            inside[k] += (p0 > zero) + (p1 > zero) + (p2 > zero) + (p3 > zero)
+            inside[k] += np.int32(p0 > zero) + (p1 > zero) + (p2 > zero) + (p3 > zero)
     # φ is 0 unless all of a point's support is inside b's.
     supports = cell(matrix, matrix.rows - len(b.drop) - storage.DROPS + storage.SPARE, first)
     for k in range(np.uint64(size)):

@@ -55,14 +55,15 @@ def drop(store: Storage, stage: Any, i: int, a: int) -> float:
 def cached_sawtooth(store: Storage, b: SparseBelief, support: int, stage: Any, index: int) -> None:
     """Q_U(b, ·) at successor `index`, from the points that were the best there last time."""
     cached, actions = store.successors[index], len(b.drop)
+    corner_value, corners = b.corner_value, store.corners
     for a in range(actions):
-        b.corner_value[a] = b.drop[a] = 0.0
+        corner_value[a] = b.drop[a] = 0.0
     for k in range(support):
-        corner = np.uint64(stage.corner + b.state[k])
+        corner, p = np.uint64(stage.corner + b.state[k]), b.probability[k]
         for a in range(actions):
-            b.corner_value[a] += b.probability[k] * store.corners[corner, a]
+            corner_value[a] += p * corners[corner, a]
     for a in range(actions):
-        if b.corner_value[a] > cached.lower:  # or else a cannot be the best action
+        if corner_value[a] > cached.lower:  # or else a cannot be the best action
             i, nearest = int64(store.best_point[index, a]), int64(cached.point)
             if i >= 0:
                 b.drop[a] = store.best_ratio[index, a] * drop(store, stage, i, a)
@@ -75,8 +76,9 @@ def sawtooth(store: Storage, b: SparseBelief, support: int, stage: Any, index: i
     """Lower Q_U(b, ·) further, by the points that successor `index` has not been compared with."""
     cached, columns = store.successors[index], store.point_columns
     matrix = store.point_matrices[cached.stage]
+    dense, state, probability = b.dense, b.state, b.probability
     for k in range(support):
-        b.dense[b.state[k]] = b.probability[k]
+        dense[state[k]] = probability[k]
     for first in range(cached.points_scanned, matrix.columns, storage.CHUNK):
         size = simd.scan_ratios(columns, matrix, b, support, first)
         for a in range(len(b.drop)):
@@ -94,5 +96,5 @@ def sawtooth(store: Storage, b: SparseBelief, support: int, stage: Any, index: i
                     store.best_point[index, a], store.best_ratio[index, a] = i, phi
                 store.run[0].work += 20 + 2 * support
     for k in range(support):
-        b.dense[b.state[k]] = 0.0
+        dense[state[k]] = 0.0
     cached.points_scanned = matrix.columns
