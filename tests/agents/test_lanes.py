@@ -1,5 +1,6 @@
 """The SIMD lanes give the very same tables as the compiled class."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,3 +47,14 @@ def test_a_subclass_is_never_given_to_the_lanes(monkeypatch):
     monkeypatch.setattr(trainer, "WORTH_COMPILING", 0)
     monkeypatch.setattr(trainer, "Trainer", None)
     assert (train(Hopeful(step_size=0.0, epsilon=0.1), "Corridor", 10, 20).q == 7).all()
+
+
+def test_the_lanes_are_compiled_once_jobs_of_one_shape_repay_that(monkeypatch):
+    monkeypatch.setattr(trainer, "WORTH_COMPILING", 50_000)
+    monkeypatch.setattr(trainer, "_ASKED", Counter())
+    monkeypatch.setattr(trainer, "is_cached", lambda _: False)
+    monkeypatch.setattr(trainer, "Lanes", lambda *_: 1 / 0)
+    for env in "Corridor", "TMaze", "Corridor":
+        train(CommittedQ(), env, 1000, 20, workers=1)
+    with pytest.raises(ZeroDivisionError):
+        train(CommittedQ(), "Corridor", 1000, 20, workers=1)

@@ -29,7 +29,8 @@ def engine_for(setup: Setup, seeds: int) -> Engine | None:
         return None
     if lanes.suits(setup, seeds):
         trainer = lanes.Trainer(setup, seeds)
-        return Engine(lambda seeds, _: lanes.Lanes(trainer, seeds), trainer.spec.width)
+        if lanes.is_worth_it(trainer.spec, seeds * setup.steps):
+            return Engine(lambda seeds, _: lanes.Lanes(trainer, seeds), trainer.spec.width)
     found: Program | str
     if setup.changes_globals:
         why = "it changes a variable outside the agent. Store that on self"

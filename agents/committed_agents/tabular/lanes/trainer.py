@@ -1,5 +1,7 @@
 """Sets up the kernel for an agent and a model, and holds its seeds' state between calls."""
 
+from collections import Counter
+
 import numpy as np
 
 from committed_agents import streams
@@ -11,9 +13,13 @@ from committed_agents.tabular.q_learning import CommittedQ, QLearning, RegularQ
 from committed_agents.tabular.schedules import curve_of
 from committed_gym.policies import greedy
 from committed_gym.utils.checks import Floats, Ints
+from committed_gym.utils.compiled import is_cached
 
-# A job of fewer steps in all is over long before a loop of its own could be compiled.
-WORTH_COMPILING = 10**7
+# Over so many steps, the lanes save about the two seconds that compiling them for a shape of task
+# takes. A job of a tenth as many is worth them if they are compiled already.
+WORTH_COMPILING = 10**8
+# The steps that this process has been asked for, by shape of task.
+_ASKED: Counter[kernel.Specialization] = Counter()
 _NARROW = 16
 # Masks cost time in proportion to the table, and padding in proportion to the longest row.
 _MASKED_CELLS, _PADDED_OUTCOMES = 12, 64
@@ -22,7 +28,7 @@ _LIMIT = 2**31
 
 
 def suits(setup: Setup, seeds: int) -> bool:
-    """Whether the lanes can run a job, and gain by it. A subclass may change anything."""
+    """Whether the lanes can run a job, and may gain by it. A subclass may change anything."""
     agent, model = setup.agent, setup.model
     if type(agent) not in (CommittedQ, RegularQ) or getattr(agent, "behavior", None) is not None:
         return False
@@ -30,7 +36,7 @@ def suits(setup: Setup, seeds: int) -> bool:
         return False
     places = (model.underlying.n_states + 1) * model.n_actions << model.n_features.bit_length()
     fits = model.n_actions <= MAX_ACTIONS and max(places, setup.steps) < _LIMIT
-    return fits and seeds >= _NARROW and seeds * setup.steps >= WORTH_COMPILING
+    return fits and seeds >= _NARROW and seeds * setup.steps >= WORTH_COMPILING // 10
 
 
 class Trainer:
@@ -72,6 +78,12 @@ class Trainer:
             discounted=now.discount < 1,
             starts=starts if starts <= _PADDED_OUTCOMES else 0,
         )
+
+
+def is_worth_it(spec: kernel.Specialization, steps: int) -> bool:
+    """Whether a loop is compiled already, or these steps and earlier ones repay compiling it."""
+    _ASKED[spec] += steps
+    return _ASKED[spec] >= WORTH_COMPILING or is_cached(kernel.loop_for(spec))
 
 
 def _width(seeds: int, cells: int) -> int:
