@@ -57,8 +57,8 @@ def condition(pomdp: StagedPomdp, b: SparseBelief, branch: int) -> tuple[float, 
     weight, support = 0.0, 0
     for outcome in range(pomdp.outcomes[branch], pomdp.outcomes[branch + 1]):
         if joint[outcome] > 0:
-            k, p = np.uint64(support), joint[outcome]
-            state[k], probability[k] = next_state[outcome], p
+            end, p = np.uint64(support), joint[outcome]
+            state[end], probability[end] = next_state[outcome], p
             weight, support = weight + p, support + 1
     for k in range(np.uint64(support)):
         probability[k] /= weight
