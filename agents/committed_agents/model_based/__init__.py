@@ -6,7 +6,7 @@ Files:
     memories, merging   models that are tables of counts; merging states
     search              which model to use
     counts, planning    from that to a `Model`; from that to a `Controller`
-    interval            what a policy is worth, judged on other episodes
+    interval            what a plan is worth, with an interval
     fit                 `learn_model`
     agent, rounds       `LearnAndPlan`, and its loop
     exploring           how it plays

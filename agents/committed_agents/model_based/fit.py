@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +17,7 @@ from committed_gym.utils.limits import MAX_HORIZON
 from committed_gym.utils.progress import Progress
 
 if TYPE_CHECKING:
+    from committed_agents.model_based.counts import Counts
     from committed_agents.model_based.interval import Estimate, Judge
     from committed_agents.model_based.search import Candidate
 
@@ -26,8 +27,6 @@ MIN_STEPS, MAX_STEPS = 100, 10_000_000
 MAX_OBSERVATIONS, MAX_ACTIONS = 10_000, 200
 # With fewer or longer episodes than this, they are cut into pieces.
 _FEWEST, _LONGEST = 20, 10_000
-# The share of episodes that is kept to judge the result, and the share that chooses the model.
-_JUDGING, _CHOOSING = 0.25, 0.15
 # The search's work: at least, and for each step. And the planner's.
 _WORK, _PER_STEP, _PLANNING = 1.5e9, 2e4, 3e8
 # Steps that weigh less than this do not make a plan count the time.
@@ -46,7 +45,7 @@ def learn_model(
 ) -> Fit:
     """Fit a model with hidden states to logged episodes.
 
-    A quarter of the episodes is kept back, to judge the model and its plans.
+    A fifth of the episodes is held out to choose the model, which is then fitted to all of them.
 
     Args:
         episodes: The log, or anything that `Episodes` takes.
@@ -77,9 +76,7 @@ def learn_model(
         )
     check_size(whole.n_steps, len(whole.observation_values), len(whole.action_values))
     steps, rng = Steps.of(in_pieces(whole)), np.random.default_rng(seed)
-    order = rng.permutation(len(steps.lengths))
-    borders = np.ceil(len(order) * np.cumsum([_JUDGING, _CHOOSING])).astype(int)
-    judging, held, train = np.split(order, borders)
+    held, train = steps.split(rng)
     work = _WORK + _PER_STEP * whole.n_steps if seconds is None else 6e8 * seconds + 1
     with Progress("learning a model", 1) as progress:
 
@@ -89,7 +86,7 @@ def learn_model(
 
         search = Search(steps, train, held, work, rng, show=show)
         best = search.refined(search.best(states))
-    return Fit(whole, best, judging, discount, seed)
+    return Fit(whole, best, held, discount, seed)
 
 
 def check_size(steps: int, observations: int, actions: int) -> None:
@@ -129,21 +126,22 @@ class Fit(terminal.Printable):
         model: An ordinary `Model`, with the log's names. An action that the log never shows with an
             observation is illegal there. If episodes can end, its last state is the end.
         states: The number of hidden states, without the end.
-        log_loss: The mean of -log P(observation, reward) a step, on the episodes kept back.
+        log_loss: The mean of -log P(observation, reward) a step, on the held-out episodes,
+            before it was fitted to those too. Noisy rewards count by their class, one of four.
     """
 
     def __init__(
-        self, episodes: Episodes, best: Candidate, judging: Ints, discount: float, seed: int
+        self, episodes: Episodes, best: Candidate, held: Ints, discount: float, seed: int
     ) -> None:
         from committed_agents.model_based.counts import Counts
 
-        self._episodes, self._best, self._judging, self._seed = episodes, best, judging, seed
+        self._episodes, self._best, self._seed = episodes, best, seed
         self._steps = steps = best.hmm.layout.steps
         self._counts, self._worst = Counts.of(best.hmm), steps.worst_return(discount)
         self._plans: dict[int | None, Controller] = {}
         self._estimates: dict[int | None, Estimate] = {}
         self.states = int(self._counts.visits.shape[1])
-        self.log_loss = float(best.hmm.losses(judging).sum() / (steps.lengths[judging] - 1).sum())
+        self.log_loss = best.loss / int((steps.lengths[held] - 1).sum())
         self.model = self._counts.model(
             discount,
             0,
@@ -179,7 +177,11 @@ class Fit(terminal.Printable):
         )
 
     def value(self, horizon: int | None = None) -> Estimate:
-        """What `plan(horizon)` seems to earn, judged on the episodes that were kept back.
+        """What `plan(horizon)` seems to earn, after allowing for its fit to the log's noise.
+
+        That allowance comes from planning without each quarter of the episodes, and judging on it.
+        The interval also allows for sampling noise, for actions that were tried under ten times in
+        a state, and for what a model with more states, or fewer outcomes, would say.
 
         Args:
             horizon: As for `plan`.
@@ -188,7 +190,8 @@ class Fit(terminal.Printable):
             The estimate and the ends of its 95% interval, as `(value, low, high)`.
         """
         if (horizon := self._horizon(horizon)) not in self._estimates:
-            self._estimates[horizon] = self._judge.estimate(self._plan(horizon), horizon)
+            planner = partial(self._plan_in, horizon=horizon)
+            self._estimates[horizon] = self._judge.estimate(self._plan(horizon), planner, horizon)
         return self._estimates[horizon]
 
     def report(self, horizon: int | None = None) -> str:
@@ -241,16 +244,17 @@ class Fit(terminal.Printable):
         return self.model.default_horizon if self.model.discount == 1 else self._steps.horizon
 
     def _plan(self, horizon: int | None) -> Controller:
+        if horizon not in self._plans:
+            self._plans[horizon] = self._plan_in(self._counts, horizon)
+        return self._plans[horizon]
+
+    def _plan_in(self, counts: Counts, horizon: int | None) -> Controller:
         from committed_agents.model_based.planning import plan
 
         if horizon is not None and self.model.discount**horizon <= _MINOR:
             horizon = None
-        if horizon not in self._plans:
-            work = _PLANNING * max(1, self.states / 16 if self._best.memories is None else 10)
-            self._plans[horizon] = plan(
-                self._counts, self.model.discount, horizon, self._worst, work
-            )
-        return self._plans[horizon]
+        work = _PLANNING * max(1, self.states / 16 if self._best.memories is None else 10)
+        return plan(counts, self.model.discount, horizon, self._worst, work)
 
     def _without_memory(self, horizon: int | None) -> float | None:
         """What a policy with no memory seems to earn, or None if that is about all there is."""
@@ -258,12 +262,12 @@ class Fit(terminal.Printable):
 
         if self._best.memories == () or self._plan(horizon).size == 1:
             return None
-        policies = self._plan(horizon), *reactive_plans(self.model, horizon)
-        planned, plain, uniform = (self._judge.value(policy, horizon) for policy in policies)
+        planned, policies = self.value(horizon).value, reactive_plans(self.model, horizon)
+        plain, uniform = (self._judge.fitted(policy, horizon) for policy in policies)
         return plain if planned - plain > _NOTHING * abs(planned - uniform) else None
 
     @cached_property
     def _judge(self) -> Judge:
         from committed_agents.model_based.interval import Judge
 
-        return Judge(self._best.hmm, self._judging, self.model.discount, self._worst, self._seed)
+        return Judge(self._best.hmm, self.model.discount, self._worst, self._seed)

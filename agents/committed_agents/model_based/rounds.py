@@ -66,7 +66,7 @@ def models(
     every = np.arange(len(episodes))
     some = whole.at_most(rng.permutation(every), max(work / 1e4, 5e4))
     steps = Steps.of(in_pieces(episodes[some]))
-    held, train = np.split(rng.permutation(len(steps.lengths)), [math.ceil(len(steps.lengths) / 5)])
+    held, train = steps.split(rng)
     if not len(train):
         return [table(whole, (), every)]
     search = Search(steps, train, held, work, rng, slack=0.5)

@@ -1,5 +1,6 @@
 """Episodes as the sequences of symbols that a model must predict."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -117,6 +118,11 @@ class Steps:
     def worst_return(self, discount: float) -> float:
         """The lowest return from any step on."""
         return float(returns_to_go(self.reward, self.episode, discount).min())
+
+    def split(self, rng: np.random.Generator) -> tuple[Ints, Ints]:
+        """A fifth of the episodes to hold out, and the others."""
+        order, held = rng.permutation(len(self.lengths)), math.ceil(len(self.lengths) / 5)
+        return order[:held], order[held:]
 
     def within(self, episodes: Ints) -> Bools:
         """Which steps belong to some episodes."""
