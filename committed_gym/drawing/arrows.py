@@ -73,11 +73,16 @@ def arrows_of(model: Model, layout: Layout, moves: Moves) -> list[Arrow] | None:
     links = (pairs[:, 1] < count) & (pairs[:, 0] != pairs[:, 1])
     if is_crowded(layout) or links.sum() > _MOST or len(pairs) > 10 * _MOST:
         return None
+    exits = np.flatnonzero(moves.target < 0)
+    sources = moves.source[exits]
     groups, middle = defaultdict(list), layout.places.mean(axis=0) + np.array([0, 0.01])
     for own in np.split(np.argsort(which, kind="stable"), np.bincount(which).cumsum())[:-1]:
         source, target, way = int(moves.source[own[0]]), int(moves.target[own[0]]), None
         if target < 0:
-            action = model.name("action", moves.action[own[0]]) if target == END else ""
+            # An action that may slip goes with the one that most probably leaves from there.
+            rivals = own if moves.probability[own].sum() > 0.5 else exits[sources == source]
+            likeliest = moves.action[rivals[moves.probability[rivals].argmax()]]
+            action = model.name("action", likeliest) if target == END else ""
             way = _way_out(layout, source, action)
         elif source == target:  # a loop points away from the middle, and else up
             outward = layout.places[source] - middle

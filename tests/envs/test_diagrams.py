@@ -164,6 +164,13 @@ def test_numbers_that_no_key_holds_are_listed():
         assert f"From {state}, action {action} → {', '.join(outcomes)}." in lines
 
 
+def test_slips_into_an_end_share_the_arrow_that_points_at_it():
+    ax = draw(make("Lake", size=3, holes=0))
+    (squares,) = (each for each in ax.collections[1:] if len(each.get_offsets()) == 2)
+    goal = ax.collections[0].get_offsets().max(axis=0)
+    assert np.isclose(squares.get_offsets(), goal).sum(axis=0).tolist() == [1, 1]
+
+
 def test_an_uneven_start_is_told():
     model = random_model(0, 3).replace(start=[0.25, 0, 0.75], state_names=["a", "b", "c"])
     assert "An episode starts in a (25%), c (75%)." in notes(draw(model))
