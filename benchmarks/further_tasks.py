@@ -15,6 +15,10 @@ import numpy as np
 
 from committed_agents import NMQ, LearnAndPlan, MemoryPPO
 from committed_gym import analysis, model_of, suite
+from committed_gym.analysis.optima.reactive import search_reactive
+from committed_gym.analysis.optima.stochastic import improved_stochastic
+from committed_gym.analysis.solvers.clock import Clock
+from committed_gym.analysis.solvers.values import Evaluator, uniform_policy
 from committed_gym.suite.catalog import STEPS, Definition
 from committed_gym.task import horizon_of
 from committed_gym.utils.files import replacing
@@ -45,13 +49,19 @@ FILES = ["shopping_3.v1", "arrowtrail.v1", "heavenhell_3", "Hallway2", "milos-aa
 
 
 def anchors_of(env):
-    """The returns that score 0 and 1, as on the memory track."""
+    """The returns that score 0 and 1, by the memory track's searches."""
+    model, horizon = model_of(env), horizon_of(env)
+    nodes = min(100_000, 5 * 10**7 // model.underlying.n_expanded)
+    reactive = search_reactive(model, horizon, nodes, None)
+    uniform = analysis.evaluate(env, uniform_policy(model))
+    given = model, Evaluator(model), horizon, reactive, uniform, Clock(None), min(nodes, 300)
     best = analysis.optimal_history(env, seconds=None, nodes=80_000)
     return {
-        "fingerprint": model_of(env).fingerprint,
-        "horizon": horizon_of(env),
-        "states": model_of(env).n_states,
-        "floor": float(analysis.optimal_stochastic(env, seconds=None, nodes=300).value),
+        "fingerprint": model.fingerprint,
+        "horizon": horizon,
+        "states": model.n_states,
+        "uniform": float(uniform),
+        "floor": float(improved_stochastic(*given).value),
         "ceiling": float(best.value),
         "upper_bound": float(best.upper_bound),
     }
@@ -63,7 +73,7 @@ def task_of(out, name, family, level, arguments):
         found = anchors_of(gym.make(entry.id, **arguments))
         with replacing(path, "w") as file:
             json.dump(found, file)
-    unknown = {"uniform": np.nan, "memory": None, "memory_certified": False}
+    unknown = {"memory": None, "memory_certified": False}
     return suite.Task(name=name, **vars(entry), **json.loads(path.read_text()), **unknown)
 
 
