@@ -45,7 +45,7 @@ SIZES = [
     ("MachineRepair", "medium", {"components": 2}),
 ]
 # These have the medium budget, and a horizon of 60.
-FILES = ["shopping_3.v1", "arrowtrail.v1", "heavenhell_3", "Hallway2", "milos-aaai97"]
+FILES = ["shopping_3.v1", "tiger-grid", "heavenhell_3", "Hallway2", "milos-aaai97"]
 
 
 def anchors_of(env):
@@ -55,7 +55,8 @@ def anchors_of(env):
     reactive = search_reactive(model, horizon, nodes, None)
     uniform = analysis.evaluate(env, uniform_policy(model))
     given = model, Evaluator(model), horizon, reactive, uniform, Clock(None), min(nodes, 300)
-    best = analysis.optimal_history(env, seconds=None, nodes=80_000)
+    beliefs = 20_000 if model.n_states < 2000 else 2_000_000  # the large ones are listed exactly
+    best = analysis.optimal_history(env, seconds=None, nodes=beliefs)
     return {
         "fingerprint": model.fingerprint,
         "horizon": horizon,
