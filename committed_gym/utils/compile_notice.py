@@ -25,9 +25,14 @@ _state = _State()
 
 
 def compile_seconds() -> float:
-    """The time spent so far on compiling or loading machine code, for clocks that leave it out."""
+    """The time spent so far on compiling, or in its place, for clocks that leave it out."""
     since = _state.since
     return _state.seconds + (0.0 if since is None else time.monotonic() - since)
+
+
+def leave_out(seconds: float) -> None:
+    """Count time in which plain Python has stood in for machine code."""
+    _state.seconds += seconds
 
 
 def tell_anywhere() -> None:
@@ -37,7 +42,7 @@ def tell_anywhere() -> None:
 
 @contextmanager
 def off_the_clock() -> Iterator[None]:
-    """Wrap numba's work. Its lock lets only one thread in, but that may come in again."""
+    """Wrap compiling or loading. numba's lock lets one thread in, but that may come in again."""
     if _state.since is not None:
         yield
         return

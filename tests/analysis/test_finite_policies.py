@@ -112,14 +112,13 @@ def test_plain_and_compiled_solvers_agree_to_the_last_bit(seed, monkeypatch):
 def test_the_corridor_is_judged_without_compiling(disabled, tmp_path):
     script = """if True:
         from committed_gym import analysis
-        from committed_gym.utils.compile_notice import compile_seconds
         from committed_gym.analysis.optima.baseline import baseline
         from committed_gym.envs.corridors import corridor
         assert baseline(corridor(100), 2000).best == analysis.evaluate(corridor(100), [1, 1]) == 0
         assert analysis.q_limit(corridor(5), [[0.5, 0.5]] * 2, horizon=100)[1, 1].round(6) == 1
-        assert compile_seconds() == 0
     """
     changes = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DISABLE_JIT": disabled}
     subprocess.run(
         [sys.executable, "-W", "error", "-c", script], env=os.environ | changes, check=True
     )
+    assert not list(tmp_path.rglob("*.nbc"))

@@ -13,6 +13,7 @@ from committed_gym.analysis.optima.controllers.finite_horizon import FiniteHoriz
 from committed_gym.analysis.optima.controllers.infinite_horizon import InfiniteHorizon
 from committed_gym.analysis.solvers import clock, horizons, values
 from committed_gym.analysis.solvers.chains import chain_of
+from committed_gym.analysis.solvers.lazy_compilation import lazy_jit
 from committed_gym.utils import compile_cache, compiled
 from random_models import awkward_model, random_model
 
@@ -52,7 +53,7 @@ def test_a_table_has_the_same_return_in_any_lane_compiled_or_not(count, monkeypa
     assert found[0] == pytest.approx([horizons.return_within(chain, 12) for chain in chains])
 
 
-def test_loading_machine_code_is_off_the_clock(monkeypatch):
+def test_loading_machine_code_and_standing_in_for_it_are_off_the_clock(monkeypatch):
     moment = [time.monotonic()]
 
     def load(*_):
@@ -63,6 +64,7 @@ def test_loading_machine_code_is_off_the_clock(monkeypatch):
     monkeypatch.setattr("committed_gym.utils.compile_notice._state.seconds", 0.0)
     limit = clock.Clock(1)
     assert compiled.jit(lambda: 7)() == 7
+    lazy_jit(lambda: 1)(load)()
     assert limit.left == pytest.approx(1)
 
 
@@ -70,11 +72,10 @@ def test_the_best_table_of_a_t_maze_needs_no_compiling(tmp_path):
     script = """if True:
         import gymnasium as gym
         from committed_gym import analysis
-        from committed_gym.utils.compile_notice import compile_seconds
         env = gym.make("committed_gym/TMaze-v0", length=5)
         found = analysis.optimal_reactive(env, seconds=None)
         assert found.certified and round(found.value, 9) == 0.95
-        assert compile_seconds() == 0
     """
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-W", "error", "-c", script], env=environment, check=True)
+    assert not list(tmp_path.rglob("*.nbc"))

@@ -8,20 +8,23 @@ import numba
 import numpy as np
 from numba.extending import typeof_impl
 
+from committed_gym.analysis.solvers.clock import now
+from committed_gym.utils.compile_notice import leave_out
 from committed_gym.utils.compiled import is_cached, jit
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The passes through its inner loop that a function makes as plain Python before its machine code is
-# loaded from the cache, or else compiled. A pass takes a microsecond or two.
-_BEFORE_LOADING, _BEFORE_COMPILING = 4000, 100_000
+# loaded from the cache, or else compiled. A pass takes about a microsecond, and compiling from half
+# a second to ten.
+_BEFORE_LOADING, _BEFORE_COMPILING = 4000, 500_000
 
 
 class LazyJit:
     """A function that is compiled only once it has had enough work to repay that.
 
     Both forms do the same floating-point operations in the same order, so no result depends on
-    which of them ran.
+    which of them ran. Like compiling, plain Python does not count against a search's `seconds`.
     """
 
     def __init__(self, function: Callable[..., Any], work: Callable[..., float]) -> None:
@@ -35,10 +38,6 @@ class LazyJit:
         """Whether it still runs as plain Python."""
         return not self._warm
 
-    def hurry(self) -> None:
-        """Use machine code from now on."""
-        self._warm = True
-
     def __call__(self, *arguments: Any) -> Any:
         """The function's result."""
         if not self._warm:
@@ -47,8 +46,11 @@ class LazyJit:
                 self._passes > _BEFORE_COMPILING or self._cached(self.compiled)
             )
         if not self._warm:
+            began = now()
             with np.errstate(all="ignore"):
-                return self.py_func(*arguments)
+                result = self.py_func(*arguments)
+            leave_out(now() - began)
+            return result
         try:
             return self.compiled(*arguments)
         except SystemError as error:  # how numba reports a Ctrl-C while it wraps up its results

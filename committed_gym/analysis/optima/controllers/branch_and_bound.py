@@ -41,7 +41,7 @@ FIRST, EVERY = cast(tuple[int, int], np.arange(2))
 _NONE = -1
 # Stands in for an infinite loss. Rewards are near 1.
 _HUGE = 1e150
-# So much work counts as one pass of a `LazyJit`, since the search is slow to compile.
+# So much work takes as long as one pass of a `LazyJit`.
 _PER_LOOP = 5
 
 

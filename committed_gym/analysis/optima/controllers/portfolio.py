@@ -23,8 +23,6 @@ _HEAD_START = 20 * TURN
 _LONG = 2000 * TURN
 # It is unlikely to end where the number of controllers has more digits than this.
 _DIGITS = 40
-# With fewer seconds left, the search is compiled at once: compiling is off the clock.
-_HURRY = 0.3
 
 
 class BranchAndBound:
@@ -59,7 +57,7 @@ class BranchAndBound:
         limits = visited + int(min(nodes, TURN)), passes + 1 + TURN // self._pass
         while True:
             threshold = max(best.threshold, self.cutoff)
-            outcome = self._search(threshold, *limits, clock)
+            outcome = self._search(threshold, *limits)
             if outcome != tree.PROPOSE:
                 break
             best = better(pomdp, horizon, own.proposal.reshape(best.table.shape), best)
@@ -70,12 +68,10 @@ class BranchAndBound:
         work = (int(counts[tree.PASSES]) - passes) * self._pass
         return best, int(counts[tree.NODES]) - visited, work
 
-    def _search(self, threshold: float, nodes: int, passes: int, clock: Clock) -> int:
+    def _search(self, threshold: float, nodes: int, passes: int) -> int:
         """Plain Python pauses after each node, so that machine code can take over from there."""
         search, counts = self._relaxation.search, self._tree.counts
         arguments = self._relaxation.pomdp, self._tree, self._mdp, threshold
-        if clock.left <= _HURRY:
-            search.hurry()
         while True:
             most = min(nodes, int(counts[tree.NODES]) + 1) if search.is_plain else nodes
             outcome: int = search(*arguments, most, passes)
