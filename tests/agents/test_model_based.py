@@ -175,6 +175,16 @@ def test_a_plan_does_not_bank_on_one_lucky_try():
     assert fit.plan()(0) == "steady"
 
 
+def test_the_luck_of_the_best_of_many_equal_actions_is_not_promised():
+    rng = np.random.default_rng(0)
+    arms, rewards = rng.integers(60, size=3000), rng.choice([-1, 1], 3000)
+    fit = learn_model([episode([0, 1], [a], [r]) for a, r in zip(arms, rewards, strict=True)])
+    luckiest = max(rewards[arms == arm].mean() for arm in range(60))
+    value, low, high = fit.value()
+    assert low < 0 < high
+    assert abs(value) < luckiest / 2
+
+
 def test_a_seed_repeats_and_states_are_obeyed():
     log = Episodes.collect(tiger(), 1000)  # five episodes, which are cut into pieces
     first, second = (learn_model(log, states=3, seed=4) for _ in range(2))
