@@ -1,6 +1,6 @@
 """A step of each suite task that POPGym also has, beside POPGym's of the same difficulty.
 
-It prints a table of docs/speed/envs.md, and needs `pip install popgym`.
+docs/speed/envs.md sums up its table. It needs `pip install popgym`.
 """
 
 import statistics

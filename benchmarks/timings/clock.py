@@ -1,5 +1,6 @@
 """Timing and formatting for every section."""
 
+import os
 import subprocess
 import sys
 import time
@@ -13,10 +14,16 @@ def make(name, **arguments):
     return gym.make(f"committed_gym/{name}-v0", **arguments)
 
 
+def cpu_time():
+    """The seconds of this process, and of those that it has waited for."""
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
+
+
 def once(work):
-    began = time.perf_counter()
+    began = cpu_time()
     work()
-    return time.perf_counter() - began
+    return cpu_time() - began
 
 
 def side_by_side(*works, repeats=5):
@@ -33,26 +40,16 @@ def duration(seconds):
     )
 
 
-def row(what, ours, reference, theirs, show=duration):
-    """The ratio is the reference's figure over ours, so more is better."""
-    ratio = theirs / ours
-    return (
-        what,
-        show(ours),
-        reference,
-        show(theirs),
-        f"{ratio:.3g}" if ratio < 999 else f"{ratio:.0f}",
-    )
+def ratio(ours, theirs):
+    """How many times as fast ours is."""
+    return f"{float(f'{theirs / ours:.2g}'):g}"
 
 
-def versus(what, ours, reference, theirs, per=1, repeats=5):
-    times = side_by_side(ours, theirs, repeats=repeats)
-    return row(what, times[0] / per, reference, times[1] / per)
+def versus(what, ours, theirs, per=1, repeats=5):
+    """A row with our time, the reference's, and their ratio."""
+    times = [time / per for time in side_by_side(ours, theirs, repeats=repeats)]
+    return what, *map(duration, times), ratio(*times)
 
 
 def python(*arguments, **options):
     return subprocess.run([sys.executable, *arguments], check=True, capture_output=True, **options)
-
-
-def megabytes(size):
-    return f"{size / 1e6:.3g} MB"

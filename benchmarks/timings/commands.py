@@ -1,33 +1,33 @@
-"""Whole commands, each in a new process, with a warm numba cache."""
+"""Whole commands, each in a new process: when nothing is compiled yet, and after that."""
 
+import os
 import tempfile
+from functools import partial
 from pathlib import Path
 
-from timings.clock import python, versus
+from committed_gym import Episodes
+from timings.clock import duration, make, once, python
 
-LIGHT = "import gymnasium, tyro"
-HEAVY = f"{LIGHT}, numba, scipy.sparse.linalg, matplotlib.figure, tqdm, joblib"
-SWEEP = 'steps = 1000\nseeds = 100\n[[envs]]\nid = "TMaze"\n[[agents]]\nname = "committed-q"'
-LINES = {
-    "--help": LIGHT,
-    "list": LIGHT,
-    "corridor": HEAVY,
-    "train TMaze": HEAVY,
-    "analyze Corridor": HEAVY,
-    "analyze TMaze": HEAVY,
-    "sweep sweep.toml --out sweep": LIGHT,
-    "report sweep": HEAVY,
-}
-
-
-def command(line, **options):
-    return lambda: python("-m", "committed_agents", *line.split(), **options)
+HEADER = "command", "first run", "later runs"
+LINES = (
+    "--help",
+    "corridor --workers 1",
+    "train TMaze --workers 1",
+    "analyze TMaze",
+    "analyze Tiger",
+    "analyze Hallway",
+    "play Tiger",
+    "learn log.csv",
+)
 
 
 def rows():
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "sweep.toml").write_text(SWEEP)
-        for line, imports in LINES.items():
-            name = "light imports" if imports == LIGHT else "all imports"
-            ours, theirs = command(line, cwd=folder), lambda code=imports: python("-c", code)
-            yield versus(f"`{line}`", ours, name, theirs, repeats=3)
+    python("-m", "compileall", "committed_gym", "agents", cwd=Path(__file__).parents[2])
+    for line in LINES:
+        with tempfile.TemporaryDirectory() as folder:
+            Episodes.collect(make("Tiger"), 20_000).to_csv(Path(folder, "log.csv"))
+            environment = os.environ | {"NUMBA_CACHE_DIR": f"{folder}/cache"}
+            options = {"cwd": folder, "env": environment, "input": b""}
+            command = partial(python, "-m", "committed_agents", *line.split(), **options)
+            first, *later = (once(command) for _ in range(3))
+            yield f"`{line.removesuffix(' --workers 1')}`", duration(first), duration(min(later))

@@ -1,17 +1,16 @@
-"""What the runner adds to training: scoring, saving, plotting and the agent protocol."""
+"""What scoring and the agent protocol add to training."""
 
 import random
-import tempfile
-from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 
-from committed_agents import NMQ, CommittedQ, Run, TablePolicy, compare, train
-from committed_agents.results import plots
+from committed_agents import CommittedQ, MemoryPPO, TablePolicy, train
 from committed_gym import Model, ModelEnv
 from random_models import random_model
-from timings.clock import make, versus
+from timings.clock import duration, make, side_by_side
+
+HEADER = "job", "by default", "training alone"
 
 
 class OwnAgent:
@@ -29,69 +28,28 @@ class OwnAgent:
 
 
 def rows():
-    lake = Model.from_env(gym.make("FrozenLake8x8-v1"), discount=0.99)
-    taxi = Model.from_env(gym.make("Taxi-v4"), discount=0.99)
-    envs = {
-        "corridor": make("Corridor"),
-        "Sutton's maze": make("SuttonMaze"),
-        "FrozenLake 8×8": ModelEnv(lake),
-        "Taxi": ModelEnv(taxi),
-        "random model, 200 states": ModelEnv(random_model(3, 200, 50, 4, ending=0.02)),
+    taxi = ModelEnv(Model.from_env(gym.make("Taxi-v4"), discount=0.99))
+    tangle = ModelEnv(random_model(3, 200, 50, 4, ending=0.02))
+    jobs = {
+        "exact, corridor": (CommittedQ(), make("Corridor"), 100_000, 1000),
+        "exact, Taxi's model": (CommittedQ(), taxi, 100_000, 500),
+        "exact, 200 random states": (CommittedQ(), tangle, 100_000, 500),
+        "sampled, `Taxi-v4`": (CommittedQ(), "Taxi-v4", 20_000),
+        "sampled, `CliffWalking-v1`": (CommittedQ(), "CliffWalking-v1", 20_000),
+        "`MemoryPPO`, `PositionOnlyCartPole`": (MemoryPPO(), "PositionOnlyCartPole", 20_000),
     }
-    for name, env in envs.items():
-        yield versus(
-            f"500 seeds × 100,000 steps, default scoring, {name}",
-            lambda env=env: train(CommittedQ(), env, 100_000, 500, workers=1),
-            "one checkpoint",
-            lambda env=env: train(CommittedQ(), env, 100_000, 500, workers=1, checkpoints=[1]),
+    for name, job in jobs.items():
+        times = side_by_side(
+            lambda job=job: train(*job, workers=1),
+            lambda job=job: train(*job, workers=1, checkpoints=[1], episodes=1),
             repeats=2,
         )
-    corridor = envs["corridor"]
-
-    def usual(checkpoints=None):
-        return train(CommittedQ(), corridor, 100_000, 1000, workers=1, checkpoints=checkpoints)
-
-    yield versus("1,000 checkpoints", lambda: usual(range(100, 100_001, 100)), "31", usual)
-    run, folder = usual(), tempfile.TemporaryDirectory()
-    path = Path(folder.name) / "result"
-
-    def plot():
-        figure, (ax,) = plots.panels([""])
-        compare({"run": run}).plot(ax)
-        plots.save(figure, path.with_suffix(".png"))
-
-    yield versus(
-        "save and load 1,000 seeds", lambda: run.save(path) or Run.load(path), "training", usual
-    )
-    yield versus("intervals, plot and PNG", plot, "training", usual)
+        yield name, *map(duration, times)
 
     maze = make("SuttonMaze")
-    for steps, seeds in (1000, 100), (200_000, 1):
-
-        def by_hand(steps=steps, seeds=seeds):
-            for seed in range(seeds):
-                OwnAgent().learn(maze, steps=steps, seed=seed, report=None)
-
-        yield versus(
-            f"a `learn` method in Python, {seeds} × {steps:,} steps",
-            lambda steps=steps, seeds=seeds: train(OwnAgent(), maze, steps, seeds, workers=1),
-            "its bare loop",
-            by_hand,
-            steps * seeds,
-            3,
-        )
-    pole = make("PositionOnlyCartPole")
-    yield versus(
-        "NMQ on CartPole, 20,000 steps",
-        lambda: train(NMQ(), pole, 20_000),
-        "with no scoring",
-        lambda: train(NMQ(), pole, 20_000, checkpoints=[1], episodes=1),
+    times = side_by_side(
+        lambda: train(OwnAgent(), maze, 100_000, workers=1),
+        lambda: OwnAgent().learn(maze, steps=100_000, seed=0, report=None),
         repeats=2,
     )
-    yield versus(
-        "Committed Q on CliffWalking-v1, 200,000 steps",
-        lambda: train(CommittedQ(), "CliffWalking-v1", 200_000),
-        "with no scoring",
-        lambda: train(CommittedQ(), "CliffWalking-v1", 200_000, checkpoints=[1], episodes=1),
-        repeats=2,
-    )
+    yield "your own `learn` method", *map(duration, times)
