@@ -1,16 +1,15 @@
-"""Trials, in which `CommittedQLambda` plays a copy of its greedy policy to see what that earns.
+"""Trials, in which `CommittedQLambda` plays a policy without exploring, to see what it earns.
 
-Where states alias, the policy that is greedy in Q can swing between good and bad for ever. So some
-episodes are trials, without exploration. The *champion* is the best copy of Q so far, and the
-*challenger* a newer one. They race until their mean returns clearly differ, or until the race has
-taken a tenth of the run so far. Then the one that is ahead is the champion.
+Where states alias, the policy that is greedy in Q can swing between good and bad for ever. So the
+*champion*, which is the best policy so far, races one of the `challengers` after another. A race
+ends when the challenger is behind, or clearly ahead, or has had a twentieth of the run so far.
 """
 
 import math
 
 import numpy as np
 
-from committed_agents.tabular.choices import highest, mask
+from committed_agents.tabular import challengers
 from committed_agents.tabular.now import Now
 from committed_agents.tabular.tables import TableDict, Tables
 
@@ -20,24 +19,19 @@ NONE = -1
 MOST_EPISODES = 0.7
 #: A trial ends once the discount has shrunk rewards to this.
 FAINTEST = 1e-3
-#: A race needs this many trials of each. A lead of this many standard errors is clear.
-FEWEST, CLEAR = 3, 2.5
+#: A race needs this many trials of each, and a neighbour that shows no promise gets this many.
+FEWEST, PATIENCE = 3, 40
+#: In standard errors: the lag that loses a race, the lead that wins it at once, and the lead that
+#: a neighbour needs in the end. Races are many, so a challenger's luck must seldom suffice.
+BEHIND, CLEAR, LIKELY = 1.0, 4.0, 2.0
 
 
 def empty(shape: tuple[int, int]) -> TableDict:
-    """The tables of this rule. `champion` says which of the two `copies` of Q is the champion."""
+    """The tables of this rule. `champion` says which of the two `copies` is the champion."""
     records = {name: np.zeros(2) for name in ("played", "means", "squares")}
     race = {"champion": 0, "racing": False, "copied_at": 0, "defended": False}
     trial = {"on_trial": NONE, "trial_steps": 0, "trial_ends": 0, "earned": 0.0, "worth": 1.0}
-    met = {"met": np.zeros(shape[0], dtype=bool), "features": np.zeros(shape[0], dtype=np.int64)}
-    return {"copies": np.zeros((2, *shape)), "n_met": 0} | records | race | trial | met
-
-
-def meet(tables: Tables, feature: int) -> None:
-    """List the features that occur, as only their rows need copying."""
-    if not tables.met[feature]:
-        tables.met[feature], tables.features[tables.n_met] = True, feature
-        tables.n_met += 1
+    return {"copies": np.zeros((2, *shape))} | records | race | trial
 
 
 def begin(tables: Tables, share: float, now: Now) -> None:
@@ -70,21 +64,13 @@ def note(tables: Tables, reward: float, now: Now) -> None:
 
 
 def _challenge(tables: Tables, now: Now) -> None:
-    """Copy Q. If it acts as the champion does, it takes over that record without a race."""
-    old, new, differs = tables.champion, 1 - tables.champion, False
-    for i in range(tables.n_met):
-        feature = tables.features[i]
-        values, former = tables.q[feature], tables.copies[old, feature]
-        legal = mask(feature, now)
-        best, former_best = highest(values, legal), highest(former, legal)
-        for action in range(len(values)):
-            if not now.masked or now.legal(feature)[action]:
-                differs |= (values[action] == best) != (former[action] == former_best)
-            tables.copies[new, feature, action] = values[action]
+    """Start a race. A copy of Q that acts as the champion does takes over its record instead."""
+    old, new = tables.champion, 1 - tables.champion
+    differs = challengers.draw(tables, tables.copies[old], tables.copies[new], now)
     tables.racing = differs and tables.played[old] > 0
     for record in (tables.played, tables.means, tables.squares):
         record[new] = 0.0 if tables.racing else record[old]
-    if not tables.racing:
+    if not tables.racing and tables.kind == challengers.GREEDY:
         tables.champion = new
 
 
@@ -93,10 +79,14 @@ def _judge(tables: Tables, now: Now) -> None:
     pooled, variance = (squares[0] + squares[1]) / (played[0] + played[1] - 2), 0.0
     for copy in range(2):  # a few equal returns do not show that a policy has no luck
         variance += max(pooled, squares[copy] / (played[copy] - 1)) / played[copy]
-    lead = tables.means[1 - tables.champion] - tables.means[tables.champion]
-    if abs(lead) >= CLEAR * math.sqrt(variance) or tables.copied_at < 0.9 * now.step:
+    challenger, error = 1 - tables.champion, math.sqrt(variance)
+    lead = tables.means[challenger] - tables.means[tables.champion]
+    neighbour = tables.kind == challengers.NEIGHBOUR
+    stalled = neighbour and played[challenger] > PATIENCE and lead < error
+    if not -BEHIND * error < lead < CLEAR * error or stalled or tables.copied_at < 0.95 * now.step:
+        greedy = tables.kind == challengers.GREEDY
+        wins = lead >= 0 if greedy else lead > LIKELY * error * neighbour
         tables.racing = False
-        if lead >= 0:
-            tables.champion = 1 - tables.champion
-        else:
-            tables.defended = True
+        tables.defended |= wins != greedy  # Q has lost, or another kind has won
+        if wins:
+            tables.champion = challenger
