@@ -1,6 +1,7 @@
 """Trains the tabular baselines that come with the package: `python benchmarks/baselines.py`.
 
-It stores their returns in the package, and prints the tables of docs/benchmark.md.
+It stores their returns in the package, and prints tables of docs/results/reactive.md. It can be
+stopped and started again.
 """
 
 import functools
@@ -12,7 +13,8 @@ from committed_gym import model_of, suite, wrappers
 
 OUT = "results/baselines"
 BEST = "committed-q-lambda"
-FRESH_SEEDS = range(900_000, 900_010)  # none of them was used to choose a default
+ADDED = [task for task in suite.tasks() if task.since == 2]
+TUNED_ON, HELD_OUT = ADDED[::2], ADDED[1::2]
 MEMORIES = {
     "window of 2": functools.partial(wrappers.WindowMemory, n=2),
     "last 2 changes": functools.partial(wrappers.ChangeMemory, n=2),
@@ -37,5 +39,5 @@ if __name__ == "__main__":
     }
     benchmark(remembering, OUT, track="memory").publish(file)
     print(benchmark({}, OUT, baselines="all"))
-    print(benchmark({}, OUT, track="memory", difficulty="easy", baselines="all"))
-    print(benchmark(BEST, OUT, track="reactive", seeds=FRESH_SEEDS))
+    for tasks in suite.tasks("reactive", version=1), TUNED_ON, HELD_OUT:
+        print(benchmark({}, OUT, tasks=tasks, baselines=True))

@@ -1,4 +1,4 @@
-"""The tables of docs/tabular-agents.md: `python benchmarks/tabular_agents.py [FOLDER]`.
+"""The learners on 51 problems: `python benchmarks/tabular_agents.py [FOLDER]`.
 
 FOLDER may hold the six classic .POMDP files that are named below. They are not part of the project.
 """
@@ -115,30 +115,6 @@ def show(title, tasks):
     print("\nLeft out:", [name for name in found if name not in rows], flush=True)
 
 
-def steps_until_optimal(agent, length):
-    """When 95% of the seeds are optimal in the memory T-maze, and stay so."""
-    checkpoints = range(2500, STEPS + 1, 2500)
-    run = agents.train(
-        agent, ours("MemoryTMaze", length=length), STEPS, range(1000, 1200), checkpoints=checkpoints
-    )
-    stays = np.logical_and.accumulate(run.optimal.mean(axis=0)[::-1] >= 0.95)[::-1]
-    return run.steps[stays][:1]
-
-
 if __name__ == "__main__":
     show("tasks that it was tuned on", tuning_tasks(sys.argv[1] if sys.argv[1:] else None))
     show("tasks that it was not", unseen_tasks())
-    learner = agents.CommittedQLambda()
-    for agent in learner, agents.CommittedQ():
-        print(f"Memory T-maze of 1,000, {type(agent).__name__}:", steps_until_optimal(agent, 1000))
-    for length in 10, 100, 1000:
-        checkpoints = [50_000, 200_000, 1_000_000, 2_000_000]
-        env = ours("Corridor", length=length)
-        for agent in learner, agents.CommittedQ():
-            run = agents.train(agent, env, 2_000_000, range(1000, 1100), checkpoints=checkpoints)
-            print(f"Corridor of {length}, {type(agent).__name__}:", run.optimal.mean(axis=0))
-    env = WritableMemory(ours("TMaze", length=10), 2)
-    run = agents.train(learner, env, 2_000_000, range(1000, 1100), checkpoints=[200_000, 2_000_000])
-    print("T-maze, writable memory, share above 2.8:", (run.returns >= 2.8).mean(axis=0))
-    run = agents.train(agents.Reinforce(), "ShortCorridor", STEPS, range(1000, 1100))
-    print("ShortCorridor, REINFORCE:", run.returns[:, -1].mean(), run.returns[:, -1].min())

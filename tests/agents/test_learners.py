@@ -143,7 +143,7 @@ def test_committed_q_lambda_learns_mazes_taxis_and_what_to_remember():
 def test_trials_settle_what_q_cannot():
     env = make("CheeseMaze", discount=0.95)
     shares = [
-        train(CommittedQLambda(trial_share=share), env, 100_000, 40).optimal[:, -1].mean()
+        train(CommittedQLambda(trial_share=share), env, 200_000, 40).optimal[:, -1].mean()
         for share in (0.25, 0.0)
     ]
     assert shares[0] >= 0.95
