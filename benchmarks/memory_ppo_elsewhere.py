@@ -1,6 +1,6 @@
 """`MemoryPPO` with its defaults on other libraries' envs. It needs `pip install popgym minigrid`.
 
-It prints a table of docs/learned-memories.md. No return on these envs can exceed 1.
+It prints a table of docs/results/memory.md. No return on these envs can exceed 1.
 """
 
 import time
