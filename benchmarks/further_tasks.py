@@ -69,7 +69,9 @@ def anchors_of(env):
 
 
 def task_of(out, name, family, level, arguments):
-    entry = Definition(family, "memory", level, (), STEPS["memory"][level], arguments)
+    entry = Definition(
+        family, "memory", level, (), STEPS["memory"][level], arguments, suite.VERSION
+    )
     if not (path := out / f"{name}.json").exists():
         found = anchors_of(gym.make(entry.id, **arguments))
         with replacing(path, "w") as file:
