@@ -12,7 +12,7 @@ from committed_gym.policies import Controller, HistoryPolicy, StochasticPolicy, 
 from committed_gym.registration import register_model
 from committed_gym.task import discount_of, horizon_of, model_of, task_of
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Controller",
     "Episodes",
