@@ -3,7 +3,8 @@
     python benchmarks/ablations.py OUT
 
 It runs on the families on which defaults were chosen, and shares OUT with deep_baselines.py, whose
-five seeds are what each row is compared with. `NMQ` also runs on the two tasks of its paper.
+five seeds are what each row is compared with. `NMQ` also runs on the two tasks of its paper, and on
+the tiger problem with few steps.
 """
 
 import argparse
@@ -45,16 +46,13 @@ REMOVED = {
 
 
 # These settings act only where observations are real numbers, and those only where they are finite.
-REAL_ONLY, FINITE_ONLY = (
-    {"predict_increment"},
-    {"hold_after", "cross_entropy", "bottleneck", "curiosity"},
+REAL_ONLY = {"predict_increment"}
+FINITE_ONLY = {"hold_after", "cross_entropy", "bottleneck", "curiosity"}
+BUDGETS = {"PositionOnlyCartPole": 20_000, "PositionOnlyMountainCar": 40_000, "Tiger": 12_000}
+*CONTROL, TIGER = (
+    SimpleNamespace(name=name, steps=steps, make=partial(gym.make, f"committed_gym/{name}-v0"))
+    for name, steps in BUDGETS.items()
 )
-CONTROL = [
-    SimpleNamespace(
-        name=name, steps=steps, make=partial(gym.make, f"committed_gym/PositionOnly{name}-v0")
-    )
-    for name, steps in [("CartPole", 20_000), ("MountainCar", 40_000)]
-]
 
 
 def change(default, without, tasks):
@@ -72,18 +70,18 @@ def change(default, without, tasks):
     return [str(len(tasks)), interval, f"{worst.difficulty} {worst.family}, {changes.min():+.2f}"]
 
 
-def control_returns(folder):
-    returns = [[run["return"] for run in runs_of(folder, task)] for task in CONTROL]
+def short_returns(folder):
+    returns = [[run["return"] for run in runs_of(folder, task)] for task in (*CONTROL, TIGER)]
     return [f"{np.mean(each):.0f}" if each else "" for each in returns]
 
 
 def show(out, name, tasks):
-    print(f"| {name} | tasks | change in score | largest loss | CartPole | MountainCar |")
-    print("| --- " * 6 + "|")
-    print(f"| defaults | | | | {' | '.join(control_returns(out / name))} |")
+    print(f"| {name} | tasks | change in score | largest loss | CartPole | MountainCar | Tiger |")
+    print("| --- " * 7 + "|")
+    print(f"| defaults | | | | {' | '.join(short_returns(out / name))} |")
     for setting, value in REMOVED[name].items():
         without = out / f"{name}, no {setting}"
-        cells = change(out / name, without, tasks) + control_returns(without)
+        cells = change(out / name, without, tasks) + short_returns(without)
         print(f"| `{setting}={value}` | {' | '.join(cells)} |")
 
 
@@ -94,21 +92,22 @@ def main():
     parser.add_argument("--settings", nargs="*", help="remove only these")
     parser.add_argument("--difficulty", nargs="*", default=LEVELS, choices=LEVELS)
     parser.add_argument("--seeds", type=int, default=1, help="on the suite")
-    parser.add_argument("--control-seeds", type=int, default=3)
+    parser.add_argument("--short-seeds", type=int, default=3, help="on NMQ's other tasks")
     given = parser.parse_args()
     tuned = [task for task in TASKS if task.family in TUNED]
     tasks = [task for task in tuned if task.difficulty in given.difficulty]
     for name in given.agents:
-        control = CONTROL if name == "nmq" else []
-        complete(given.out / name, AGENTS[name], control, given.control_seeds)
+        control, tiger = (CONTROL, [TIGER]) if name == "nmq" else ([], [])
+        complete(given.out / name, AGENTS[name], control + tiger, given.short_seeds)
         for setting, value in REMOVED[name].items():
             if given.settings is None or setting in given.settings:
                 agent = dataclasses.replace(AGENTS[name], **{setting: value})
                 folder = given.out / f"{name}, no {setting}"
-                complete(folder, agent, [] if setting in REAL_ONLY else tasks, given.seeds)
-                complete(
-                    folder, agent, [] if setting in FINITE_ONLY else control, given.control_seeds
-                )
+                if setting not in REAL_ONLY:
+                    complete(folder, agent, tasks, given.seeds)
+                    complete(folder, agent, tiger, given.short_seeds)
+                if setting not in FINITE_ONLY:
+                    complete(folder, agent, control, given.short_seeds)
     for name in given.agents:
         show(given.out, name, tuned)
 
