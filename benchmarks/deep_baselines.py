@@ -2,9 +2,9 @@
 
     python benchmarks/deep_baselines.py OUT --publish
 
-It prints a table of all that OUT holds, and repeats no finished run, so it may be stopped and
-started again. A run's score is the one that `benchmark` gives, but here one process can time the
-training alone. With `--speed`, `RecurrentPPO` is timed for a few updates after each run.
+It prints a table of the seeds that OUT holds for every task, and repeats no finished run, so it may
+be stopped and started again. A run's score is the one that `benchmark` gives, but here one process
+can time the training alone. With `--speed`, `RecurrentPPO` is timed briefly after each run.
 """
 
 import argparse
@@ -39,6 +39,13 @@ AGENTS = {
 }
 
 
+def finished(folder, tasks):
+    """By task name, the runs of those seeds that have run on all of the tasks."""
+    runs = {task.name: runs_of(folder, task) for task in tasks}
+    seeds = min(map(len, runs.values()), default=0)
+    return {name: each[:seeds] for name, each in runs.items() if seeds}
+
+
 def show(held):
     groups = {level: [t for t in TASKS if t.difficulty == level] for level in LEVELS} | {
         "tuned on": [task for task in TASKS if task.family in TUNED],
@@ -48,9 +55,8 @@ def show(held):
     print(f"| agent | {' | '.join(groups)} | CPU minutes a seed | times RecurrentPPO's speed |")
     print("| --- " * (len(groups) + 3) + "|")
     for name, runs in held.items():
-        scores = {
-            t.name: record_of(t, runs[t.name]).scores.clip(0, 1) for t in TASKS if runs[t.name]
-        }
+        done = [task for task in TASKS if task.name in runs]
+        scores = {task.name: record_of(task, runs[task.name]).scores.clip(0, 1) for task in done}
         cells = [
             f"{np.mean([scores[t.name].mean() for t in tasks]):.2f}"
             if all(task.name in scores for task in tasks)
@@ -58,7 +64,7 @@ def show(held):
             for tasks in groups.values()
         ]
         minutes = sum(np.mean([run["seconds"] for run in runs[task]]) for task in scores) / 60
-        large = [t for t in TASKS if t.difficulty != "easy"]
+        large = [t for t in done if t.difficulty != "easy"]
         timed = [(r["rival"], r["seconds"]) for t in large for r in runs[t.name] if "rival" in r]
         ratio = f"{np.divide(*np.sum(timed, axis=0)):.0f}" if timed else ""
         print(f"| {name} | {' | '.join(cells)} | {minutes:.1f} | {ratio} |")
@@ -74,17 +80,17 @@ def main():
     parser.add_argument("--publish", action="store_true", help="update the leaderboard's baselines")
     given = parser.parse_args()
 
-    for name in given.agents:
-        agent, wrap, tasks, seeds = AGENTS[name]
-        tasks = [task for task in tasks if task.difficulty in given.difficulty]
-        complete(given.out / name, agent, tasks, given.seeds or seeds, wrap, given.speed)
-
-    held = {name: {task.name: runs_of(given.out / name, task) for task in TASKS} for name in AGENTS}
-    held = {name: runs for name, runs in held.items() if any(runs.values())}
+    held = {}
+    for name, (agent, wrap, every, seeds) in AGENTS.items():
+        tasks = [task for task in every if task.difficulty in given.difficulty]
+        if name in given.agents:
+            complete(given.out / name, agent, tasks, given.seeds or seeds, wrap, given.speed)
+        if runs := finished(given.out / name, tasks):
+            held[name] = runs
     show(held)
     if given.publish:
         found = {
-            name: [record_of(task, runs[task.name]) for task in TASKS if runs[task.name]]
+            name: [record_of(task, runs[task.name]) for task in TASKS if task.name in runs]
             for name, runs in held.items()
         }
         records.publish(records.BASELINES / "deep.json", found)
