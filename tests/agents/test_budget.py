@@ -61,7 +61,7 @@ def test_every_way_to_step_the_task_is_counted(get, calls, steps):
 
 
 def test_a_suite_task_counts_for_each_seed_that_makes_it_and_for_no_other():
-    task = next(task for task in suite.tasks() if "Tiger" in task.id)
+    task = suite.task("Tiger-memory-easy")
     suite.listing._pristine.cache_clear()  # so that the first seed fills the cache
     for _ in range(2):
         assert taken(lambda _: listening(task.make()), make("Tiger"), 20) == [20, 20]
