@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from committed_agents import streams
 from committed_agents.deep.inputs import Vector
@@ -54,6 +55,11 @@ def isolated(seed: int, device: str) -> Iterator[int]:
         if kind != "cpu":
             stack.enter_context(torch.random.fork_rng(device_type=kind))
             torch.manual_seed(own_seed)
+            # Otherwise a GPU adds up gradients in whatever order its threads finish.
+            mode = torch.get_deterministic_debug_mode()
+            stack.callback(torch.set_deterministic_debug_mode, mode)
+            torch.set_deterministic_debug_mode(mode or "warn")
+            stack.enter_context(sdpa_kernel(SDPBackend.MATH))
         yield own_seed
 
 
