@@ -7,7 +7,10 @@ import time
 
 import gymnasium as gym
 
-import committed_gym  # noqa: F401
+from committed_gym.analysis.solvers import lazy_compilation
+
+# As if all were cached. Otherwise the first few runs of a job would partly be plain Python.
+lazy_compilation._BEFORE_COMPILING = 0
 
 
 def make(name, **arguments):
