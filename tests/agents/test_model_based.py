@@ -230,3 +230,11 @@ def test_the_agent_keeps_to_its_budget_and_to_the_legal_actions(steps):
     run = train(LearnAndPlan(effort=0.05), ModelEnv(model), steps, seeds=[3, 3 + steps])
     assert run.exact
     assert steps < 2000 or run.returns[:, -1] == pytest.approx(0.81)
+
+
+def test_a_long_log_tells_apart_two_coins_that_hardly_differ():
+    heads = [[[0.56, 0.44], [0.44, 0.56]]]
+    coins = Model.from_arrays([np.eye(2)], [[1], [1]], observation_probabilities=heads, discount=1)
+    found = learn_model(Episodes.collect(ModelEnv(coins, horizon=100), 200_000))
+    shown = np.array(found.model.to_arrays().observation_probabilities)[0, :, 0]
+    assert sorted(shown) == pytest.approx([0.44, 0.56], abs=0.01)

@@ -27,7 +27,7 @@ MIN_STEPS, MAX_STEPS = 100, 10_000_000
 MAX_OBSERVATIONS, MAX_ACTIONS = 10_000, 200
 # With fewer or longer episodes than this, they are cut into pieces.
 _FEWEST, _LONGEST = 20, 10_000
-# The search's work: at least, and for each step. And the planner's.
+# The search's work: at least, and for each step, twice over in a long log. And the planner's.
 _WORK, _PER_STEP, _PLANNING = 1.5e9, 2e4, 3e8
 # Steps that weigh less than this do not make a plan count the time.
 _MINOR = 0.1
@@ -63,7 +63,7 @@ def learn_model(
     >>> learn_model(Episodes.collect(tiger(), steps=20_000)).states
     2
     """
-    from committed_agents.model_based.search import MAX_HIDDEN, Search
+    from committed_agents.model_based.search import LONG, MAX_HIDDEN, Search
     from committed_agents.model_based.steps import Steps
     from committed_gym.analysis.solvers.clock import Clock
 
@@ -77,7 +77,8 @@ def learn_model(
     check_size(whole.n_steps, len(whole.observation_values), len(whole.action_values))
     steps, rng = Steps.of(in_pieces(whole)), np.random.default_rng(seed)
     held, train = steps.split(rng)
-    work = _WORK + _PER_STEP * whole.n_steps if seconds is None else 6e8 * seconds + 1
+    counted = whole.n_steps + max(whole.n_steps - LONG, 0)
+    work = _WORK + _PER_STEP * counted if seconds is None else 6e8 * seconds + 1
     with Progress("learning a model", 1) as progress:
 
         def show(spent: float) -> bool:

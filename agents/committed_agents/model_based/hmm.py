@@ -121,15 +121,15 @@ class Hmm:
             counts.append((shares * (total[:, None, None] / size)).astype(np.float32))
         return cls(layout, tuple(counts), np.zeros(counts[2].shape[:2]))
 
-    def split(self, rng: np.random.Generator) -> "Hmm":
-        """A start for EM with two copies of each state, which differ a little."""
+    def split(self, rng: np.random.Generator, stay: float = _STAY) -> "Hmm":
+        """A start for EM with two copies of each state, in which about `stay` of the moves stay."""
         counts = []
         for k, own in enumerate(self.counts):
             copies = np.tile(own, (1, 2, 1 + (k == 0))) / (2 + 2 * (k == 0))
             noise = rng.random(copies.shape, np.float32)
             if k == 0:
                 halves = np.kron(np.eye(2), np.ones((self.size, self.size)))
-                noise = (2 * noise * (2 * _STAY * halves + 1 - _STAY)).astype(np.float32)
+                noise = (2 * noise * (2 * stay * halves + 1 - stay)).astype(np.float32)
             counts.append(copies * (noise + 0.5 * (k > 0)))
         return Hmm(self.layout, tuple(counts), np.zeros(counts[2].shape[:2]), self.density)
 

@@ -5,8 +5,8 @@
 3. Hidden states that all observations share, doubled in the same way.
 
 The best are then merged, combined with a memory, split and merged again, as by Petrov et al. (see
-`merging`). Of the models that predict about as well as the best, the smallest wins. All work is
-counted and not timed, so results repeat.
+`merging`). A long log gets further such rounds, on larger samples. Of the models that predict about
+as well as the best, the smallest wins. All work is counted and not timed, so results repeat.
 """
 
 import math
@@ -23,6 +23,8 @@ from committed_gym.utils.indexing import sums_by
 
 #: The most states of a model whose observations share them, and the most copies of an observation.
 MAX_HIDDEN = 256
+#: With more steps than this, part of the work goes to small differences between states.
+LONG = 100_000
 # The most contexts of a memory, pairs of a context and an observation, and numbers in T.
 _MOST_CONTEXTS, _MOST_RULES, _MOST_NUMBERS = 60_000, 5_000_000, 4_000_000
 # The most states among which mergers are sought.
@@ -31,6 +33,8 @@ _MOST_MERGED = 400
 _FEW_STATES = 32
 # Merging that has begun may go on to this share of the work. Its later rounds are the cheap ones.
 _MERGING = 1.2
+# After a split in a long log: the passes of EM, and the share of moves that keep to their copy.
+_FINE_PASSES, _FINE_STAY = 100, 0.97
 # A state that is entered less often than this is dropped.
 _UNUSED = 0.5
 # Probabilities below this may be what EM has left of a zero.
@@ -89,7 +93,10 @@ class Search:
     def best(self, states: int | None = None) -> Candidate:
         """The model to use, with this many states if any are asked for."""
         tables = self._tables()
-        found = self._hidden(tables)
+        steps = int((self.steps.lengths - 1).sum())
+        found = self._hidden(tables, 1 if steps <= LONG else 0.4 + 0.6 * LONG / steps)
+        if steps > LONG:
+            found += self._resplit(self._smallest(found), self._parted_finely, 1)
         if states is not None:
             return self._with_states(found, states)
         best = self._smallest([*tables, *found])
@@ -99,7 +106,7 @@ class Search:
         """The tables, and the best that EM finds with a share of the work, from the best on."""
         tables = self._tables()
         self.work = self.spent + share * self.work
-        found, ranked = [*(tables[1:] or tables), self._smallest(self._hidden(tables))], []
+        found, ranked = [*(tables[1:] or tables), self._smallest(self._hidden(tables, 1))], []
         while found:
             ranked.append(self._smallest(found))
             found.remove(ranked[-1])
@@ -157,11 +164,11 @@ class Search:
         best = min((losses[1] for losses in tried.values()), key=np.sum)
         return [next(names for names in tried if not beats(best, tried[names][1], 2)), chosen]
 
-    def _hidden(self, tables: list[Candidate]) -> list[Candidate]:
-        """Models that EM fits, starting from tables."""
+    def _hidden(self, tables: list[Candidate], until: float) -> list[Candidate]:
+        """Models that EM fits, starting from tables, until a share of the work is spent."""
         starts = [tables[0], *(x for x in tables[1:2] if x.states <= _FEW_STATES)]
         starts.append(self._judged(_counted(self.shared, self.train)))
-        left = 1 - (begun := self.spent / self.work)
+        left = until - (begun := self.spent / self.work)
         found, mergeable = list[Candidate](), tables[1:]
         for i, start in enumerate(starts):
             stages = self._grown(start, begun + 0.6 * left * (1 + i) / len(starts), found)
@@ -171,16 +178,22 @@ class Search:
         untried = tables[1:2]
         for start in sorted(mergeable, key=lambda x: x.loss):
             is_near = not beats(self._smallest(found).losses, start.losses, 5)
-            if start.states <= _MOST_MERGED and is_near and self._goes_on(1):
-                found.append(self._merged(self._flattened(start), _MERGING))
+            if start.states <= _MOST_MERGED and is_near and self._goes_on(until):
+                found.append(self._merged(self._flattened(start), _MERGING * until))
                 if untried and (both := self._with_memory(found[-1], untried.pop())):
-                    found.append(self._merged(self._flattened(both), _MERGING))
-        best = self._smallest(found)
-        while best.hmm.layout.shared and self._affords(best.hmm, 1):
-            found.append(larger := self._trained(best.hmm.split(self.rng), 1))
+                    found.append(self._merged(self._flattened(both), _MERGING * until))
+        return found + self._resplit(self._smallest(found), self._parted, until)
+
+    def _resplit(
+        self, best: Candidate, parted: Callable[[Hmm, float], Candidate], until: float
+    ) -> list[Candidate]:
+        """Split each state and train, by `parted`, and merge, for as long as that helps."""
+        found = list[Candidate]()
+        while best.hmm.layout.shared and self._affords(best.hmm, until):
+            found.append(larger := parted(best.hmm, until))
             if not beats(larger.losses, best.losses, 1):
                 break
-            found.append(best := self._merged(larger, _MERGING))
+            found.append(best := self._merged(larger, _MERGING * until))
         return found
 
     def _with_memory(self, merged: Candidate, memory: Candidate) -> Candidate | None:
@@ -205,7 +218,7 @@ class Search:
             if last.hmm.size >= 32 and any(1.5 * rival.loss < last.loss for rival in rivals):
                 break
             best = min(stages, key=lambda x: x.loss)
-            stages.append(self._trained(last.hmm.split(self.rng), until))
+            stages.append(self._parted(last.hmm, until))
             failures = 0 if beats(stages[-1].losses, best.losses, 1) else failures + 1
         return stages
 
@@ -220,6 +233,23 @@ class Search:
                 return self._judged(hmm, passes=1)
             best = latest
 
+    def _parted(self, hmm: Hmm, until: float) -> Candidate:
+        """Two copies of each state, after EM."""
+        return self._trained(hmm.split(self.rng), until)
+
+    def _parted_finely(self, hmm: Hmm, until: float) -> Candidate:
+        """The same on large samples, for a difference that is lost in the noise of a minibatch.
+
+        It does not watch the held-out loss, which stays level for many passes before copies part.
+        """
+        hmm = hmm.split(self.rng, _FINE_STAY)
+        for _ in range(_FINE_PASSES):
+            if not self._goes_on(until):
+                break
+            hmm = hmm.refitted(self.steps.at_most(self.rng.permutation(self.train), LONG / 2))
+            self.spent += LONG / 2 * hmm.cost()
+        return self._judged(hmm, passes=2)
+
     def _merged(self, best: Candidate, until: float, states: int = 0) -> Candidate:
         """Merge while the held-out loss stays about as low, or else down to `states`."""
         latest, sample = best, self.steps.at_most(self.train, 20_000)
@@ -228,10 +258,9 @@ class Search:
             self.spent += 2e4 * size * (10 + size / 4) + 3000 * size * (size + 30)
             cheapest = losses[np.triu_indices(size, 1)].min()
             pairs = merging.cheapest_pairs(losses, 4 * cheapest + 10)[: size - max(states, 1)]
+            passes = 1 if size > 100 or self._train > 3 * LONG else 3
             while True:
-                trial = self._judged(
-                    merging.merged(latest.hmm, pairs), passes=1 if size > 100 else 3
-                )
+                trial = self._judged(merging.merged(latest.hmm, pairs), passes)
                 fine = not beats(best.losses, trial.losses, self.slack)
                 if fine or len(pairs) == 1 or not self._goes_on(until):
                     break
@@ -251,7 +280,7 @@ class Search:
         start = min((c for c in found if c.states <= MAX_HIDDEN), key=lambda c: c.loss)
         best = self._flattened(start)
         while best.hmm.size < states:
-            best = self._trained(best.hmm.split(self.rng), 1)
+            best = self._parted(best.hmm, 1)
         tries = [self._merged(best, math.inf, states)]
         for stay in 0.0, 0.5, 0.9:
             fresh = Hmm.random(self.shared, states, self.train, stay, self.rng)
