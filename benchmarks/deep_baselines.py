@@ -50,6 +50,7 @@ def show(held):
     groups = {level: [t for t in TASKS if t.difficulty == level] for level in LEVELS} | {
         "tuned on": [task for task in TASKS if task.family in TUNED],
         "unseen": [task for task in TASKS if task.family not in TUNED],
+        "small": SMALL,
         "all": TASKS,
     }
     print(f"| agent | {' | '.join(groups)} | CPU minutes a seed | times RecurrentPPO's speed |")
