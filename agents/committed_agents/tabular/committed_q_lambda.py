@@ -92,7 +92,7 @@ class CommittedQLambda(TabularAgent):
         """Q and the critic, the hold under way, the recent holds, and the other rules' tables."""
         shape = observations, actions
         rows = max(1, min(ENTRANCES, MOST_ENTRIES // (observations * actions)))
-        values = {name: np.zeros(shape, kind) for name, kind in _PAIR.items()}
+        values: TableDict = {name: np.zeros(shape, kind) for name, kind in _PAIR.items()}
         values |= {"d": np.zeros((observations * rows, actions)), "rows": rows}
         hold = holds.TABLES | {"paid": 0.0, "exploring": False, "n_holds": 0}
         recent = {name: np.zeros(RECENT + 1, kind) for name, kind in _HOLD.items()}
