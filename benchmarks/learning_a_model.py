@@ -3,6 +3,7 @@
 plans FILE...      what plans from random steps earn on .POMDP files, and if their intervals hold
 bound FILE...      the narrowest interval that those steps allow, if the states were known
 scaling            time and memory against the size of the log
+agent FILE...      what `LearnAndPlan` earns on .POMDP files
 hidden [TASK...]   `LearnAndPlan` with and without the env's model, by default on easy tasks
 """
 
@@ -118,6 +119,21 @@ def variance_of(model, policy, name, rows):
     return np.average((gradient - np.average(gradient, weights=p[p > 0])) ** 2, weights=p[p > 0])
 
 
+def agent(options):
+    for path in options.files:
+        env = ModelEnv(Model.from_pomdp(path), horizon=HORIZON)
+        floor, worth = floor_and_worth(env)
+        job, learn = {"steps": options.steps, "report": lambda *_: None}, LearnAndPlan().learn
+        runs = [timed(learn, env, seed=options.first + i, **job) for i in range(options.seeds)]
+        shares = sorted((score(policy, env) - floor) / worth for policy, _ in runs)
+        yield {
+            "file": Path(path).stem,
+            "shares of what memory is worth": " ".join(f"{x:.2f}" for x in shares),
+            "mean": f"{np.mean(shares):.2f}",
+            "seconds": f"{np.median([seconds for _, seconds in runs]):.1f}",
+        }
+
+
 class Hidden(gym.Wrapper):
     """No model is known of an env within this, so it is played by `reset` and `step` alone."""
 
@@ -158,7 +174,7 @@ def scaling(options):
 
 
 def main():
-    commands = {command.__name__: command for command in (plans, bound, scaling, hidden)}
+    commands = {command.__name__: command for command in (plans, bound, scaling, agent, hidden)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", choices=commands)
     parser.add_argument("files", nargs="*")

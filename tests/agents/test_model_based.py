@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from committed_agents import LearnAndPlan, learn_model, score, train
-from committed_agents.model_based import memories, merging
+from committed_agents.model_based import memories, merging, rounds
 from committed_agents.model_based.hmm import Hmm, Layout
 from committed_agents.model_based.kernels import numbered
 from committed_agents.model_based.planning import minimised
@@ -238,3 +238,24 @@ def test_a_long_log_tells_apart_two_coins_that_hardly_differ():
     found = learn_model(Episodes.collect(ModelEnv(coins, horizon=100), 200_000))
     shown = np.array(found.model.to_arrays().observation_probabilities)[0, :, 0]
     assert sorted(shown) == pytest.approx([0.44, 0.56], abs=0.01)
+
+
+def test_a_model_carried_to_another_log_predicts_as_before():
+    log = Episodes.collect(ModelEnv(tiger(), horizon=20), 4000)
+    every = np.arange(len(log))
+    hmm = Hmm.random(Layout(Steps.of(log)), 3, every, 0.5, np.random.default_rng(0))
+    hmm = hmm.refitted(every, 20)
+    backwards = Layout(Steps.of(log[every[::-1]]))
+    assert not np.array_equal(backwards.factors[1].keys, hmm.layout.factors[1].keys)
+    assert hmm.carried(backwards).losses(every)[::-1] == pytest.approx(hmm.losses(every))
+    assert hmm.carried(Layout(Steps.of(signs()))) is None
+
+
+@pytest.mark.parametrize(("model", "fits"), [(tmaze(2), 1), (tiger(), 4)])
+def test_the_agent_fits_no_more_once_no_episode_has_beaten_its_plan(model, fits, monkeypatch):
+    calls, models = [], rounds.models
+    monkeypatch.setattr(rounds, "models", lambda *given: calls.append(given) or models(*given))
+    env = ModelEnv(model, horizon=20)
+    policy = LearnAndPlan(effort=0.2).learn(env, steps=20_000, seed=0, report=lambda *_: None)
+    assert len(calls) == fits
+    assert score(policy, env) > 0.8 * analysis.optimal_history(env).value

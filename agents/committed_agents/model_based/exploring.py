@@ -66,6 +66,7 @@ class Player:
     Attributes:
         number: That of each of the env's observations, or -1.
         spent: The steps so far.
+        highest: The highest return of any episode.
     """
 
     def __init__(
@@ -83,6 +84,7 @@ class Player:
         self._limit = min(horizon_of(env.env) or budget, max(budget // 50, 10), 10_000)
         self.number, self._actions = np.full(env.shape[0], -1), env.shape[1]
         self.seen = self.spent = self._taken = self._episodes = 0
+        self.highest = -np.inf
         self._log: list[list[np.ndarray]] = []
 
     def play(
@@ -156,6 +158,7 @@ class Player:
             self.spent = self._counter.after(self._taken)
             self._report(self.spent)
             going = going[~(step.terminated | step.truncated)]
+        self.highest = np.nanmax(returns, initial=self.highest)
         for copy in np.flatnonzero((ways == TESTING) & np.isfinite(returns)).tolist():
             plans[which[copy]].returns.append(returns.item(copy))
         copies, *columns = map(np.concatenate, zip(*rows, strict=True))

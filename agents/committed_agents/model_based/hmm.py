@@ -43,11 +43,13 @@ class Factor(NamedTuple):
 
     Attributes:
         first: A step that has each entry.
+        keys: A number for each event.
         group: The distribution that each belongs to.
         uniform: The probability of an entry if nothing is known.
     """
 
     first: Ints
+    keys: Ints
     group: Ints
     uniform: float
 
@@ -81,7 +83,7 @@ class Layout:
             ]
         ):
             self.entries[:, column], first = numbered(keys)
-            self.factors.append(Factor(first, numbered(groups[first])[0], 1 / choices))
+            self.factors.append(Factor(first, keys[first], numbered(groups[first])[0], 1 / choices))
 
     def totals(self, episodes: Ints) -> list[Floats]:
         """How often some episodes have each entry of each factor."""
@@ -144,6 +146,17 @@ class Hmm:
         )
         sure = tuple(_SURE * part for part in counts)
         return Hmm(layout, sure, np.zeros(counts[2].shape[:2]), self.density)
+
+    def carried(self, layout: Layout) -> "Hmm | None":
+        """A start for EM with these states in another log's layout, if its keys mean the same."""
+        if not self.layout.shared or self.layout.steps.alphabet != layout.steps.alphabet:
+            return None
+        counts = []
+        for own, old, new in zip(self.counts, self.layout.factors, layout.factors, strict=True):
+            _, source, target = np.intersect1d(old.keys, new.keys, return_indices=True)
+            counts.append(np.zeros((len(new.keys), *own.shape[1:]), np.float32))
+            counts[-1][target] = own[source]
+        return Hmm(layout, tuple(counts), np.zeros(counts[2].shape[:2]), self.density)
 
     def sharpened(self, least: float) -> "Hmm":
         """A start for EM without the outcomes that are less likely than `least`."""

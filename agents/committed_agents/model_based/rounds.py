@@ -24,6 +24,10 @@ _AT_FIRST, _LATER, _AT_LAST = (1, 0, 0, 0), (0.05, 0.3, 0.4, 0.25), (0, 0, 0, 1)
 _SHORT = 40
 # A table is small with fewer pairs of a context and an observation than this.
 _SMALL = 100_000
+# A round fits on at least this many steps for each hidden state so far, of up to so many.
+_PER_STATE, _MANY = 10_000, 40
+# The fewest returns on which a plan is taken to have no flaw.
+_TESTS = 10
 
 
 def learn(env: Env, steps: int, seed: int, report: Report, discount: float, work: float) -> Policy:
@@ -39,14 +43,18 @@ def learn(env: Env, steps: int, seed: int, report: Report, discount: float, work
         return tabular.lift(Controller(best.actions[:, column], best.memories[:, column]))
 
     player = Player(tabular, steps, discount, rng, lambda step: report(step, policy))
-    routes, hidden = None, 1.0
+    routes, leader = None, None
     for until, share in _ROUNDS:
         player.play(until, _LATER if plans else _AT_FIRST, plans, routes)
         episodes = player.episodes()
         check_size(0, player.seen, 0)
         whole = Steps.of(episodes)
-        found, routes = models(episodes, whole, share * work, hidden, rng), Routes.to_rare(whole)
-        hidden = 1 if found[0].size > 1 else 0.2  # EM gets little work unless it has just won
+        routes = Routes.to_rare(whole)
+        if flawless := [plan for plan in plans if is_flawless(plan, player.highest)]:
+            plans[:] = flawless
+            continue
+        found = models(episodes, whole, share * work, leader, rng)
+        leader = found[0]
         # A rare clue hardly shows in the likelihood, so this table is always tried if it is small.
         if len(routes.first) * player.seen < _SMALL:
             found.append(table(whole, (memories.SURPRISES,), np.arange(len(episodes))))
@@ -60,17 +68,20 @@ def learn(env: Env, steps: int, seed: int, report: Report, discount: float, work
 
 
 def models(
-    episodes: Episodes, whole: Steps, work: float, hidden: float, rng: np.random.Generator
+    episodes: Episodes, whole: Steps, work: float, leader: Hmm | None, rng: np.random.Generator
 ) -> list[Hmm]:
-    """Models to plan in, from the one that predicts best. `hidden` scales the work of EM."""
+    """Models to plan in, from the one that predicts best. `leader` was that one last time."""
     every = np.arange(len(episodes))
-    some = whole.at_most(rng.permutation(every), max(work / 1e4, 5e4))
+    wanted = max(work / 1e4, 5e4, _PER_STATE * min(leader.size, _MANY) if leader else 0)
+    some = whole.at_most(rng.permutation(every), wanted)
     steps = Steps.of(in_pieces(episodes[some]))
     held, train = steps.split(rng)
     if not len(train):
         return [table(whole, (), every)]
     search = Search(steps, train, held, work, rng, slack=0.5)
-    finalists = search.finalists(0.7 * hidden)
+    # EM gets little work if a table has just beaten it.
+    is_table = leader is not None and leader.size == 1
+    finalists = search.finalists(0.14) if is_table else search.finalists(0.7, leader)
     return [
         search.refined(x).hmm if x.memories is None else table(whole, x.memories, every)
         for x in finalists
@@ -85,6 +96,11 @@ def planned(hmm: Hmm, discount: float, horizon: int | None, work: float) -> Plan
         discount = min(discount, 1 - 0.2 / (horizon or steps.lengths.max()))
     found = planning.plan(Counts.of(hmm), discount, short, steps.worst_return(discount), work)
     return Plan(*planning.with_others(found, steps))
+
+
+def is_flawless(plan: Plan, highest: float) -> bool:
+    """Whether it has always earned as much as any episode did, so the log shows no better way."""
+    return len(plan.returns) >= _TESTS and math.isclose(min(plan.returns), highest)
 
 
 def distinct(plans: list[Plan]) -> list[Plan]:

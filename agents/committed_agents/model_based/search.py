@@ -33,6 +33,8 @@ _MOST_MERGED = 400
 _FEW_STATES = 32
 # Merging that has begun may go on to this share of the work. Its later rounds are the cheap ones.
 _MERGING = 1.2
+# An earlier model may be split further up to this share of the work, for as long as that helps.
+_GOING_ON = 2
 # After a split in a long log: the passes of EM, and the share of moves that keep to their copy.
 _FINE_PASSES, _FINE_STAY = 100, 0.97
 # A state that is entered less often than this is dropped.
@@ -102,11 +104,18 @@ class Search:
         best = self._smallest([*tables, *found])
         return best if beats(best.losses, tables[0].losses, 2) else tables[0]
 
-    def finalists(self, share: float) -> list[Candidate]:
-        """The tables, and the best that EM finds with a share of the work, from the best on."""
-        tables = self._tables()
+    def finalists(self, share: float, earlier: Hmm | None = None) -> list[Candidate]:
+        """The tables, and the best that EM finds with a share of the work, from the best on.
+
+        EM first goes on from an `earlier` model, and starts afresh with the work that is left.
+        """
+        tables, hidden = self._tables(), []
         self.work = self.spent + share * self.work
-        found, ranked = [*(tables[1:] or tables), self._smallest(self._hidden(tables, 1))], []
+        if earlier is not None and (carried := earlier.carried(self.shared)):
+            start = self._judged(carried, passes=2)
+            hidden = [start, *self._resplit(start, self._parted_finely, _GOING_ON)]
+        hidden += self._hidden(tables, 1)
+        found, ranked = [*(tables[1:] or tables), self._smallest(hidden)], []
         while found:
             ranked.append(self._smallest(found))
             found.remove(ranked[-1])
@@ -247,7 +256,7 @@ class Search:
             if not self._goes_on(until):
                 break
             hmm = hmm.refitted(self.steps.at_most(self.rng.permutation(self.train), LONG / 2))
-            self.spent += LONG / 2 * hmm.cost()
+            self.spent += min(LONG / 2, self._train) * hmm.cost()
         return self._judged(hmm, passes=2)
 
     def _merged(self, best: Candidate, until: float, states: int = 0) -> Candidate:

@@ -107,6 +107,11 @@ class Steps:
         """The number of reward classes."""
         return int(self.reward_class.max()) + 1
 
+    @property
+    def alphabet(self) -> tuple[int, int, int, bool]:
+        """What two logs must have in common, for their steps to be written alike."""
+        return self.n_observations, self.n_actions, self.n_classes, self.outcome is self.seen
+
     @cached_property
     def logged(self) -> Bools:
         """(observations, actions) What the log shows. After a mere last observation, anything."""
