@@ -2,8 +2,8 @@
 
     python benchmarks/further_tasks.py OUT FILES
 
-FILES is a folder with the .POMDP files named below, from abaisero/gym-pomdps and SARSOP's examples.
-Like deep_baselines.py, it repeats no finished run.
+FILES is a folder with the .POMDP files named below, from abaisero/gym-pomdps, SARSOP's examples
+and the history of JuliaPOMDP/POMDPFiles.jl. Like deep_baselines.py, it repeats no finished run.
 """
 
 import argparse
@@ -85,7 +85,7 @@ def main():
     parser.add_argument("out", type=Path)
     parser.add_argument("files", type=Path)
     parser.add_argument("--agents", nargs="*", default=list(AGENTS), choices=AGENTS)
-    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--seeds", type=int, default=5)
     given = parser.parse_args()
     given.out.mkdir(parents=True, exist_ok=True)
     tasks = [task_of(given.out, f"{row[0]}-further-{row[1]}", *row) for row in SIZES]
